@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import expit
 
 from pssam_lightning import pipeline
-from pssam_lightning.data.arrays import BuiltInDataModule, Rows, make_replicate, numbered
-from pssam_lightning.data.sources import OUTCOME_NOISE, SourcesDataModule
+from pssam_lightning.data.datasets.arrays import BuiltInDataModule, Rows, make_replicate, numbered
+from pssam_lightning.data.datasets.sources import OUTCOME_NOISE, SourcesDataModule
 from pssam_lightning.records import Replicate, Study
 from pssam_lightning.settings import Augment, Settings
 from pssam_lightning.settings.models import Prognostic

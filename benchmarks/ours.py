@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.peers import save
 from benchmarks.sets import Benchmark
 from pssam_lightning import pipeline
-from pssam_lightning.data.arrays import numbered
-from pssam_lightning.data.npz import REQUIRED, NpzDataModule
+from pssam_lightning.data.datasets.arrays import numbered
+from pssam_lightning.data.datasets.npz import REQUIRED, NpzDataModule
 from pssam_lightning.errors import DivergedError, InputError
 from pssam_lightning.prediction import predict_outcomes
 from pssam_lightning.records import Model, Result

@@ -22,11 +22,11 @@ from benchmarks.tables import publish
 from pssam_lightning import EffectEstimator, pipeline
 from pssam_lightning.cli.job import Job, plain_config
 from pssam_lightning.cli.schemas import register
-from pssam_lightning.data.arrays import numbered
-from pssam_lightning.data.ihdp import IHDPDataModule
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.arrays import numbered
+from pssam_lightning.data.datasets.ihdp import IHDPDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
+from pssam_lightning.inference.matching import match
 from pssam_lightning.settings import AUGMENTS, MODELS, Matching
-from pssam_lightning.stats.matching import match
 from pssam_lightning.training.runner import choose_device
 
 Lines = Iterator[dict[str, Any]]

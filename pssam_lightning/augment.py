@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from pssam_lightning.inference.balance import ks, pooled_sd, smd
+from pssam_lightning.inference.matching import Matches, match
 from pssam_lightning.members import Member, by_replicate, out_of_fold
 from pssam_lightning.models import gan
 from pssam_lightning.models.task import Predictor, Task, apply
 from pssam_lightning.records import Floats, Ints, State, Synthetic
 from pssam_lightning.settings import Settings
-from pssam_lightning.stats.balance import ks, pooled_sd, smd
-from pssam_lightning.stats.matching import Matches, match
 
 FEWEST_UNMATCHED = 15
 MOST_SYNTHETIC_ROWS = 20_000  # for a fold; past this, each stands for several unmatched rows

@@ -11,14 +11,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pssam_lightning import export, pipeline, prediction, storage
+from pssam_lightning import pipeline, prediction
 from pssam_lightning.analysis.answer import overlap_warnings, precision_warnings
 from pssam_lightning.analysis.evidence import evidence_of
 from pssam_lightning.analysis.findings import analyse
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import write_text
 from pssam_lightning.records import Estimate, Floats, Result
+from pssam_lightning.runs import export, storage
 from pssam_lightning.settings import Augment, Matching, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
 

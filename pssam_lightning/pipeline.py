@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from pssam_lightning import prediction
 from pssam_lightning.analysis.metrics import fit_metrics
 from pssam_lightning.analysis.prognostic import prognostic_metrics
-from pssam_lightning.data.module import CohortDataModule
+from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.errors import DivergedError
 from pssam_lightning.method import fit_stack
 from pssam_lightning.models.task import Task

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from pssam_lightning.analysis.benefit import subgroup_names
-from pssam_lightning.data.cells import find_column
+from pssam_lightning.data.tables.cells import find_column
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Ints, Replicate, Study
 from pssam_lightning.settings import Settings

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pssam_lightning.data.encoding import Encoding
+    from pssam_lightning.data.tables.encoding import Encoding
+    from pssam_lightning.inference.matching import Matches
     from pssam_lightning.settings import Settings
-    from pssam_lightning.stats.matching import Matches
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]

@@ -44,7 +44,7 @@ def cohort():
 @pytest.fixture(scope="session")
 def table(cohort):
     """Makes a DataModule of such a cohort."""
-    from pssam_lightning.data.table import TableDataModule
+    from pssam_lightning.data.datasets.table import TableDataModule
 
     def make(*args, **options):
         data = TableDataModule.from_arrays(*cohort(*args, **options)[:3])

@@ -4,8 +4,9 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from pssam_lightning import export, pipeline
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning import pipeline
+from pssam_lightning.data.datasets.table import TableDataModule
+from pssam_lightning.runs import export
 from pssam_lightning.settings import Augment, Matching, Propensity
 
 

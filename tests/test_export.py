@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pssam_lightning import export
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
+from pssam_lightning.inference.matching import match
 from pssam_lightning.records import Balanced, Fit, Result, Synthetic
+from pssam_lightning.runs import export
 from pssam_lightning.settings import Matching, Settings
-from pssam_lightning.stats.matching import match
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"weight": RNG.integers(50, 99, 100), "site": RNG.choice(["=a", "b", "c"], 100)})

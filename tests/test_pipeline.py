@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from pssam_lightning import crossfit, pipeline, prediction
-from pssam_lightning.data.ihdp import IHDPDataModule
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.ihdp import IHDPDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.errors import DivergedError, InputError
 from pssam_lightning.method import fit_stack
 from pssam_lightning.models.task import Task

@@ -11,12 +11,13 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from pssam_lightning import prediction, storage
-from pssam_lightning.data.encoding import Encoding
+from pssam_lightning import prediction
+from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Exclusion, Model, Study
+from pssam_lightning.runs import storage
+from pssam_lightning.runs.storage import load_models, save_models
 from pssam_lightning.settings import Propensity, Settings
-from pssam_lightning.storage import load_models, save_models
 
 STUDY = Study("é", "t", "${y}", exclusions=(Exclusion("no outcome", 1, 2),), missing={"a": 3}, notes=("n",))
 ENCODING = Encoding.fit(pd.DataFrame({"a": np.arange(40.0) ** 0.5, "b": ["x", "y"] * 20}))

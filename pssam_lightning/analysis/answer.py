@@ -5,8 +5,8 @@ import pandas as pd
 
 from pssam_lightning.analysis.evidence import ATE, ATT, OVERLAP, Evidence, Support
 from pssam_lightning.analysis.wording import Units, percent, plural
+from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.records import Cohort, Result, Study
-from pssam_lightning.stats.balance import BALANCED
 
 DOMINANT_ROW = 0.2  # of an estimate's variance
 FEW_EVENTS = 10

@@ -8,8 +8,7 @@ import pandas as pd
 from pssam_lightning.analysis.evidence import Support
 from pssam_lightning.analysis.features import Features
 from pssam_lightning.analysis.samples import Sample, samples
-from pssam_lightning.records import Fit
-from pssam_lightning.stats.balance import (
+from pssam_lightning.inference.balance import (
     BALANCED,
     arm_means,
     arm_variances,
@@ -18,6 +17,7 @@ from pssam_lightning.stats.balance import (
     pooled_sd,
     smd,
 )
+from pssam_lightning.records import Fit
 
 EDGES = np.linspace(0, 1, 26)
 

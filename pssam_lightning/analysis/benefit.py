@@ -8,11 +8,11 @@ import pandas as pd
 
 from pssam_lightning.analysis.evidence import OVERLAP, Evidence
 from pssam_lightning.analysis.features import covariate_groups
-from pssam_lightning.data.cells import find_column
+from pssam_lightning.data.tables.cells import find_column
 from pssam_lightning.errors import InputError
+from pssam_lightning.inference import heterogeneity
 from pssam_lightning.records import Fit, Floats, Ints
 from pssam_lightning.settings import Settings
-from pssam_lightning.stats import heterogeneity
 
 FEWEST_ROWS = 10  # in each arm of a group; a smaller group's interval can't be trusted
 FEWEST_EVENTS = 5  # and as many non-events, in each arm of a group

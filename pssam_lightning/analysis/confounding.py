@@ -4,8 +4,13 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.analysis.evidence import SCORES, Evidence
-from pssam_lightning.stats.effects import clip_bounds
-from pssam_lightning.stats.sensitivity import approximate_ratio, e_value, nearest_to_null, robustness_value
+from pssam_lightning.inference.effects import clip_bounds
+from pssam_lightning.inference.sensitivity import (
+    approximate_ratio,
+    e_value,
+    nearest_to_null,
+    robustness_value,
+)
 
 
 def sensitivity_table(evidence: Evidence) -> pd.DataFrame:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.analysis.evidence import ATE, ATT, OVERLAP, Evidence, Support
+from pssam_lightning.inference.baselines import matched_effect, weighted_effect
+from pssam_lightning.inference.matching import match
 from pssam_lightning.records import Fit, Floats
-from pssam_lightning.stats.baselines import matched_effect, weighted_effect
-from pssam_lightning.stats.matching import match
 
 RISKS = {"risk_treated": "Risk if treated", "risk_control": "Risk if not treated", "risk_ratio": "Risk ratio"}
 

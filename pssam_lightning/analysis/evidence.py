@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from pssam_lightning.inference import effects
 from pssam_lightning.records import Estimate, Fit, Floats, Ints
-from pssam_lightning.stats import effects
 
 ATE, ATT, OVERLAP = "ATE", "ATT", "Overlap-weighted effect"
 SCORES = {ATE: effects.ate_scores, ATT: effects.att_scores, OVERLAP: effects.overlap_scores}

@@ -8,10 +8,10 @@ import numpy as np
 from pssam_lightning.analysis.estimates import was_augmented
 from pssam_lightning.analysis.evidence import ATE, ATT, OVERLAP, Support
 from pssam_lightning.analysis.wording import listing, percent, plural
+from pssam_lightning.inference.effects import clip_bounds
 from pssam_lightning.records import Fit, Result
 from pssam_lightning.settings import Matching, Propensity
 from pssam_lightning.settings.models import Learner, ModelSettings, model_settings
-from pssam_lightning.stats.effects import clip_bounds
 
 PACKAGES = ("pssam-lightning", "torch", "pytorch-lightning", "scikit-learn", "numpy", "pandas")
 MODELS = {

@@ -6,9 +6,9 @@ import numpy as np
 
 from pssam_lightning.analysis.evidence import ATE, ATT, OVERLAP, Evidence, Support, evidence_of
 from pssam_lightning.analysis.samples import samples
+from pssam_lightning.inference.balance import ks, pooled_sd, smd
+from pssam_lightning.inference.separation import classifier_auc
 from pssam_lightning.records import Estimate, Fit
-from pssam_lightning.stats.balance import ks, pooled_sd, smd
-from pssam_lightning.stats.separation import classifier_auc
 
 KEYS = {ATE: ("ate", ""), ATT: ("att", "att_"), OVERLAP: ("overlap_effect", "overlap_")}  # effect, risks
 

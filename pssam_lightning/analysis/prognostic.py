@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from pssam_lightning.inference.baselines import weighted_effect
+from pssam_lightning.inference.effects import clip_bounds
 from pssam_lightning.models.components import components
 from pssam_lightning.models.task import size
 from pssam_lightning.records import Fit, Floats
 from pssam_lightning.settings.models import Prognostic
-from pssam_lightning.stats.baselines import weighted_effect
-from pssam_lightning.stats.effects import clip_bounds
 from pssam_lightning.stats.ica import pair_up
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.analysis.features import Features
+from pssam_lightning.inference.balance import arm_means, pooled_sd, smd
+from pssam_lightning.inference.separation import classifier_auc, nearest_distances
 from pssam_lightning.records import Fit, Floats, Synthetic
-from pssam_lightning.stats.balance import arm_means, pooled_sd, smd
-from pssam_lightning.stats.separation import classifier_auc, nearest_distances
 
 NEAR = 0.05  # a near copy is closer to a real row than all but this share of real rows are to another
 MOST_HISTOGRAMS = 6

@@ -13,7 +13,7 @@ from pssam_lightning.cli.job import Config, flatten, read_config, same_work
 from pssam_lightning.cli.plan import ERROR, Entry, read_plan
 from pssam_lightning.cli.scores import ERRORS, Cell, read_scores
 from pssam_lightning.errors import InputError
-from pssam_lightning.stats.comparison import paired_p_value
+from pssam_lightning.inference.comparison import paired_p_value
 
 NAMES = ("experiment", "dataset.name", "model.name", "augment.name")
 FILE_KEYS = {f"dataset.{key}" for kind in DATASETS.values() for key in kind.files}

@@ -14,8 +14,8 @@ from pssam_lightning.cli.plan import COMPARISON
 from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.cli.scores import EFFECTS, ERRORS, OWN_ERROR, PLUG_IN, SCORES
 from pssam_lightning.cli.terminal import show_table
-from pssam_lightning.export import write_csv
 from pssam_lightning.files import whole_file, write_text
+from pssam_lightning.runs.export import write_csv
 
 MOST_WARNINGS = 4  # on the terminal
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

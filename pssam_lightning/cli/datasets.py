@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pssam_lightning.settings.section import Section, option
 
 if TYPE_CHECKING:
-    from pssam_lightning.data.module import CohortDataModule
+    from pssam_lightning.data.datasets.module import CohortDataModule
 
 
 @dataclass
@@ -28,7 +28,8 @@ class Dataset(Section):
 
     @classmethod
     def datamodule_type(cls) -> Any:
-        return getattr(import_module(f"pssam_lightning.data.{cls.name}"), cls.datamodule_class)
+        package = "data" if cls.name == "nhefs" else "data.datasets"
+        return getattr(import_module(f"pssam_lightning.{package}.{cls.name}"), cls.datamodule_class)
 
     def datamodule(self) -> "CohortDataModule":
         values = asdict(self)

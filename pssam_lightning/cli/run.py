@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pytorch_lightning.loggers import TensorBoardLogger
 
-from pssam_lightning import export, pipeline, report, storage
+from pssam_lightning import pipeline, report
 from pssam_lightning.analysis.findings import Findings, analyse
 from pssam_lightning.cli.folder import METRICS, REPLICATES, SUMMARY, Summary
 from pssam_lightning.cli.job import Job, flatten, write_config
@@ -17,6 +17,7 @@ from pssam_lightning.files import write_text
 from pssam_lightning.records import Result
 from pssam_lightning.report.figures import propensity_histograms
 from pssam_lightning.report.sources import sources_figure
+from pssam_lightning.runs import export, storage
 
 
 def run_job(job: Job, folder: Path, progress: bool) -> tuple[Summary, pd.DataFrame]:

@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pssam_lightning import export, prediction, storage
+from pssam_lightning import prediction
 from pssam_lightning.cli.folder import SUMMARY, Summary
 from pssam_lightning.cli.job import dataset_of, input_hashes, read_config
 from pssam_lightning.cli.schemas import Evaluate
 from pssam_lightning.cli.scores import read_scores
 from pssam_lightning.cli.terminal import show_scores, show_words
-from pssam_lightning.data.reading import read_table
-from pssam_lightning.data.table import find_column
+from pssam_lightning.data.datasets.table import find_column
+from pssam_lightning.data.tables.reading import read_table
 from pssam_lightning.errors import InputError
+from pssam_lightning.runs import export, storage
 
 
 def score_again(run: Path, summary: Summary, out: Path | None) -> None:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from pssam_lightning.data.arrays import FILES
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.arrays import FILES
+from pssam_lightning.data.datasets.table import TableDataModule
 
 CREDIT = (
     "The NHANES I Epidemiologic Follow-up Study of the US National Center for Health Statistics, in the "

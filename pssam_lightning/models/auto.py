@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from pssam_lightning import models
+from pssam_lightning.core.outliers import outcome_caps
 from pssam_lightning.members import Member, by_replicate
 from pssam_lightning.models.task import Predictor, Task, held_out_predictions
 from pssam_lightning.records import State
 from pssam_lightning.settings.models import Auto
 from pssam_lightning.stats.blending import effect_correction, outcome_weights
-from pssam_lightning.stats.outliers import outcome_caps
 
 
 def _part(state: State, name: str) -> State:

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pssam_lightning.core.outliers import outcome_caps
 from pssam_lightning.members import Member
 from pssam_lightning.models import forest, network
 from pssam_lightning.models.components import describe
 from pssam_lightning.models.task import Predictor, Task, apply
 from pssam_lightning.records import Floats, Ints, Layout, State
 from pssam_lightning.settings.models import Prognostic
-from pssam_lightning.stats.outliers import outcome_caps
 from pssam_lightning.stats.prognosis import MOST_COMPONENTS, Prognosis, find
 
 __all__ = ["describe", "fit", "predictor"]

@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pssam_lightning.analysis import wording
 from pssam_lightning.analysis.benefit import FEWEST_ROWS
 from pssam_lightning.analysis.findings import Findings
+from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.report.axis import Axis
-from pssam_lightning.stats.balance import BALANCED
 
 SAMPLES = {"before": "Before", "matched": "Matched", "weighted": "Weighted", "augmented": "Augmented"}
 

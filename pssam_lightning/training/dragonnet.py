@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from pssam_lightning.inference.effects import CLIP
 from pssam_lightning.networks.layers import Linear
 from pssam_lightning.networks.outcome import OutcomeNetwork
 from pssam_lightning.records import Layout
 from pssam_lightning.settings.models import Dragonnet, Network
-from pssam_lightning.stats.effects import CLIP
 from pssam_lightning.training.rows import Rows
 from pssam_lightning.training.tarnet import TARNetModule
 

@@ -8,9 +8,9 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
+from pssam_lightning.core.outliers import outcome_caps
 from pssam_lightning.members import Member
 from pssam_lightning.records import Floats
-from pssam_lightning.stats.outliers import outcome_caps
 
 
 def standardised(

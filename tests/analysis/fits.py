@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 
-from pssam_lightning.data.encoding import Encoding
+from pssam_lightning.data.tables.encoding import Encoding
+from pssam_lightning.inference.matching import match
 from pssam_lightning.records import Balanced, Cohort, Fit, Model, Replicate, Result, Study, Synthetic
 from pssam_lightning.settings import Augment, Settings
-from pssam_lightning.stats.matching import match
 
 
 def table(rows=800, seed=0):

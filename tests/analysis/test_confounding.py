@@ -2,7 +2,7 @@ import pytest
 
 from pssam_lightning.analysis.confounding import sensitivity_table
 from pssam_lightning.analysis.evidence import Evidence
-from tests.stats.test_effects import seeded
+from tests.inference.test_effects import seeded
 
 
 def test_robustness_values_equal_doublemls():

@@ -20,7 +20,7 @@ def small(tiny, table, cohort):
     return [*table, *tiny, "dataset.path=in.csv", "augment=none", "hydra.run.dir=runs/one"]
 
 
-@pytest.mark.parametrize("stage", ["pipeline.run", "storage.save_models", "report.render"])
+@pytest.mark.parametrize("stage", ["pipeline.run", "runs.storage.save_models", "report.render"])
 @pytest.mark.parametrize(
     ("fault", "status", "words"),
     [(KeyboardInterrupt(), 130, "Interrupted"), (OSError(28, "No space left on device"), 1, "No space left")],

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pssam_lightning import prediction, storage
+from pssam_lightning import prediction
 from pssam_lightning.cli.folder import RESULTS
+from pssam_lightning.runs import storage
 
 ODD = "${oc.env:HOME}"
 

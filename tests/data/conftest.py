@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
 
 COVARIATES = ["age", "bmi", "sex", "site"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pssam_lightning.data.encoding import Encoding
+from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pssam_lightning.data.ihdp import IHDPDataModule, RGenerator
+from pssam_lightning.data.datasets.ihdp import IHDPDataModule, RGenerator
 from pssam_lightning.errors import InputError
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pssam_lightning.data.jobs import JobsDataModule
+from pssam_lightning.data.datasets.jobs import JobsDataModule
 
 
 @pytest.fixture(scope="module")

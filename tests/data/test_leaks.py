@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.data.nhefs import NHEFSDataModule
-from pssam_lightning.data.table import TableDataModule
 from pssam_lightning.errors import InputError
 
 NOISE = np.random.default_rng(1).random(200)

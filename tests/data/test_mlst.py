@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pssam_lightning.data.mlst import MLSTDataModule
+from pssam_lightning.data.datasets.mlst import MLSTDataModule
 from pssam_lightning.errors import InputError
 
 LETTERS = "mrsa,p,q,r\n1,A,C,G\n0,A,T,G\n1,A,C,T\n0,A,T,T\n"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pssam_lightning.data.npz import NpzDataModule
+from pssam_lightning.data.datasets.npz import NpzDataModule
 from pssam_lightning.errors import InputError
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from pssam_lightning.data import limits
-from pssam_lightning.data.reading import read_table
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
+from pssam_lightning.data.tables import limits
+from pssam_lightning.data.tables.reading import read_table
 from pssam_lightning.errors import InputError
 
 
@@ -178,7 +178,7 @@ def test_too_many_rows_are_refused_in_little_memory_and_without_torch(tmp_path):
     (path := tmp_path / "long.csv.gz").write_bytes(gzip.compress(b"a,b,c,d\n" * 10**6, 1) * 100)
     script = """
 import re, sys
-from pssam_lightning.data.reading import read_table
+from pssam_lightning.data.tables.reading import read_table
 try:
     read_table(sys.argv[1], ["a"])
 except ValueError as error:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pssam_lightning.data.sources import SourcesDataModule
+from pssam_lightning.data.datasets.sources import SourcesDataModule
 from pssam_lightning.errors import InputError
 
 

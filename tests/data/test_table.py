@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from pssam_lightning.data import limits
-from pssam_lightning.data.table import TableDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
+from pssam_lightning.data.tables import limits
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Exclusion
 

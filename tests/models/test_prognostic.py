@@ -8,15 +8,16 @@ import yaml
 from scipy.special import expit
 
 from benchmarks.mixtures import Mixture
-from pssam_lightning import models, pipeline, report, storage
+from pssam_lightning import models, pipeline, report
 from pssam_lightning.analysis.findings import analyse
-from pssam_lightning.data.sources import SourcesDataModule
+from pssam_lightning.data.datasets.sources import SourcesDataModule
 from pssam_lightning.errors import InputError
 from pssam_lightning.members import split
 from pssam_lightning.models.task import Task, held_out_predictions
 from pssam_lightning.prediction import predict_outcomes
 from pssam_lightning.records import Layout, Synthetic
 from pssam_lightning.report.sources import sources_figure
+from pssam_lightning.runs import storage
 from pssam_lightning.settings import Augment, Propensity, Settings
 from pssam_lightning.settings.models import Prognostic
 

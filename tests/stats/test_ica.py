@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.mixtures import SHAPES
-from pssam_lightning.data.sources import SourcesDataModule
+from pssam_lightning.data.datasets.sources import SourcesDataModule
 from pssam_lightning.stats.ica import Axes, pair_up, unmix
 
 

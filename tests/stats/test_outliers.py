@@ -1,6 +1,6 @@
 import numpy as np
 
-from pssam_lightning.stats.outliers import covariate_caps, outcome_caps
+from pssam_lightning.core.outliers import covariate_caps, outcome_caps
 
 RNG = np.random.default_rng(0)
 NORMAL, ARMS = RNG.normal(size=2000), np.arange(2000) % 2

@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pssam_lightning import pipeline, prediction, storage
+from pssam_lightning import pipeline, prediction
+from pssam_lightning.runs import storage
 from pssam_lightning.settings import Trainer
 from pssam_lightning.training.graphs import Replay
 from pssam_lightning.training.runner import Runner

@@ -1,0 +1,1 @@
+"""What every stage shares: rows, outcomes, folds and the protocols."""

@@ -1,0 +1,91 @@
+"""What the benchmark and simulated data sets share: from plain arrays to a replicate."""
+
+import hashlib
+from abc import abstractmethod
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.data.datasets.module import CohortDataModule
+from pssam_lightning.data.tables.encoding import Encoding
+from pssam_lightning.records import Cohort, Flags, Floats, Ints, Replicate, Study, Truth
+from pssam_lightning.settings.section import Section
+
+FILES = Path(__file__).parents[1] / "files"
+
+
+@dataclass
+class BuiltInDataModule(Section, CohortDataModule):
+    """A data set whose fields are its `dataset.*` keys, checked against their limits."""
+
+    prefix: ClassVar[str] = "dataset."
+
+    def __post_init__(self) -> None:
+        CohortDataModule.__init__(self)
+        Section.__post_init__(self)
+
+    def setup(self, stage: str = "fit") -> None:
+        if not hasattr(self, "study"):
+            self.study = self.read()
+
+    @abstractmethod
+    def read(self) -> Study:
+        """Load and check whatever the replicates share."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of a data set, with whatever is known of their truth."""
+
+    covariates: pd.DataFrame  # its index numbers the source's rows from 0
+    t: Ints
+    y: Floats | None = None
+    effect: Floats | None = None
+    noisy_effect: Floats | None = None
+    randomised: Flags | None = None
+    sources: Floats | None = None
+
+    def take(self, positions: Ints) -> "Rows":
+        columns = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        taken: dict[str, Any] = {k: v.take(positions, axis=0) for k, v in columns.items() if v is not None}
+        return Rows(**taken)
+
+    def split(self, test_share: float, number: int, seed: int) -> tuple["Rows", "Rows | None"]:
+        """Training and test rows, each in the source's order."""
+        order = np.random.default_rng([seed, number]).permutation(len(self.t))
+        test, train = (np.sort(part) for part in np.split(order, [round(test_share * len(order))]))
+        return self.take(train), self.take(test) if len(test) else None
+
+    def cohort(self, encoding: Encoding) -> Cohort:
+        covariates = self.covariates.reset_index(drop=True)
+        ids = self.covariates.index.to_numpy() + 1
+        return Cohort(covariates, encoding.transform(covariates), self.t, self.y, ids)
+
+
+def numbered(x: np.ndarray, stem: str = "x") -> pd.DataFrame:
+    """A frame for columns that have no names of their own."""
+    return pd.DataFrame(x, columns=[f"{stem}{column + 1}" for column in range(x.shape[1])])
+
+
+def make_replicate(number: int, train: Rows, test: Rows | None = None) -> Replicate:
+    encoding = Encoding.fit(train.covariates)
+    truth = Truth(
+        effect=test.effect if test else None,
+        noisy_effect=test.noisy_effect if test else None,
+        randomised=test.randomised if test else None,
+        train_ate=None if train.effect is None else float(train.effect.mean()),
+        train_att=None if train.effect is None else float(train.effect[train.t == 1].mean()),
+        sources=train.sources,
+    )
+    return Replicate(number, encoding, train.cohort(encoding), test.cohort(encoding) if test else None, truth)
+
+
+def sha256(*paths: Path) -> str:
+    """The hash of the files, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,48 @@
+"""Jobs: a randomised trial of job training, with observational controls added."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, Rows, make_replicate, sha256
+from pssam_lightning.records import Replicate, Study
+from pssam_lightning.settings.section import option
+
+# re74 is missing in trial rows only, so its absence would give the treatment away.
+COVARIATES = ["age", "educ", "black", "hisp", "marr", "nodeg", "re75"]
+CREDIT = (
+    "The National Supported Work trial and Panel Study of Income Dynamics controls of LaLonde (1986), "
+    "from Maindonald and Braun's DAAG package by way of Rdatasets."
+)
+
+
+@dataclass
+class JobsDataModule(BuiltInDataModule):
+    """Replicates are splits. The outcome is any earnings in 1978."""
+
+    test_share: float = option(0.2, 0, 0.5)
+
+    def read(self) -> Study:
+        paths = FILES / "nswdemo.csv", FILES / "psid1.csv"
+        trial, survey = (pd.read_csv(path) for path in paths)
+        men = pd.concat([trial, survey], ignore_index=True)
+        self.rows = Rows(
+            men[COVARIATES].assign(re75_zero=(men["re75"] == 0).astype(int)),
+            men["trt"].to_numpy(),
+            (men["re78"] > 0).to_numpy(float),
+            randomised=np.arange(len(men)) < len(trial),
+        )
+        return Study(
+            name="Jobs",
+            treatment="trt",
+            outcome="re78_positive",
+            event="1",
+            no_event="0",
+            rows_read=len(men),
+            sha256=sha256(*paths),
+            credit=CREDIT,
+        )
+
+    def replicate(self, number: int, seed: int) -> Replicate:
+        return make_replicate(number, *self.rows.split(self.test_share, number, seed))

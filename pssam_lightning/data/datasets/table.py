@@ -1,0 +1,81 @@
+"""A user's own table, from a file or from Python objects."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import pyarrow as pa
+
+from pssam_lightning.data.datasets.module import CohortDataModule
+from pssam_lightning.data.tables.cells import find_column
+from pssam_lightning.data.tables.formats.grid import Request, Table
+from pssam_lightning.data.tables.joining import join
+from pssam_lightning.data.tables.preparing import prepare
+from pssam_lightning.data.tables.reading import read
+from pssam_lightning.data.tables.roles import Roles, TableOptions, assign_roles
+from pssam_lightning.errors import InputError
+from pssam_lightning.records import Replicate
+
+__all__ = ["TableDataModule", "find_column"]
+
+
+@dataclass(eq=False)
+class TableDataModule(TableOptions, CohortDataModule):
+    """Its fields are the `dataset.*` keys. Every replicate has the same rows, and none has test rows."""
+
+    path: str | Path | None = None
+    encoding: str = field(default="utf-8", kw_only=True)
+    sheet: str | int | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        CohortDataModule.__init__(self)
+        self._frame: pd.DataFrame | None = None
+
+    @classmethod
+    def from_arrays(cls, X: Any, y: Any = None, treatment: Any = None, **options: Any) -> Self:
+        """From frames, series, arrays or lists. X's columns are the covariates, bar an `id` or `exclude`."""
+        frame, treatment_name, outcome_name = join(X, y, treatment)
+        module = cls(treatment=treatment_name, outcome=outcome_name, **{"covariates": "all", **options})
+        module._frame = frame
+        return module
+
+    def setup(self, stage: str = "fit") -> None:
+        if hasattr(self, "study"):
+            return
+        if self._frame is None:
+            table, roles, name, digest = self._read()
+        else:
+            roles = assign_roles(list(self._frame.columns), self)
+            table, name, digest = Table(self._frame[roles.columns]), "your table", ""
+        study, encoding, cohort = prepare(table, roles, self, name)
+        self._first = Replicate(1, encoding, cohort)
+        self.study = replace(study, sha256=digest or _hash_frame(table.frame))
+        del table
+        self._frame = None
+        pa.default_memory_pool().release_unused()  # a large file's text, before training needs the memory
+
+    def _read(self) -> tuple[Table, Roles, str, str]:
+        if self.path is None:
+            raise InputError("Set dataset.path to your table: CSV, Parquet, Excel, Stata, SAS or SPSS.")
+        path = Path(str(self.path)).expanduser()
+        assigned: list[Roles] = []
+
+        def choose(header: list[str]) -> list[str]:
+            assigned.append(assign_roles(header, self))
+            return assigned[0].columns
+
+        table = read(Request(path, self.named(), str(self.encoding), self.sheet, choose))
+        with path.open("rb") as stream:
+            return table, assigned[0], path.name, hashlib.file_digest(stream, "sha256").hexdigest()
+
+    def replicate(self, number: int, seed: int) -> Replicate:
+        self.setup()
+        return replace(self._first, number=number)
+
+
+def _hash_frame(frame: pd.DataFrame) -> str:
+    digest = hashlib.sha256(repr(list(frame.columns)).encode())
+    digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,136 @@
+"""A table's covariates as model features: recorded once, replayed on new rows, and undone for export."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables.features import Labels, Numbers, fit_column
+from pssam_lightning.records import Floats, Layout
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How each column becomes features. A feature times `scale` plus `centre` is in the column's units."""
+
+    parts: tuple[Numbers | Labels, ...]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, categorical: Sequence[str] = ()) -> Encoding:
+        """Text, a category dtype and the columns named in `categorical` are labels; the rest are numbers."""
+        names = cells.Lookup(frame.columns)
+        labelled = {names.column(name) for name in categorical}
+        columns = frame.reset_index(drop=True).items()
+        return cls(
+            tuple(
+                fit_column(cells.spell(name), column, i in labelled)
+                for i, (name, column) in enumerate(columns)
+            )
+        )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(part.name for part in self.parts)
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """Each column's features."""
+        ends = np.cumsum([len(part.names) for part in self.parts]).tolist()
+        return tuple(map(slice, [0, *ends], ends))
+
+    @cached_property
+    def sources(self) -> tuple[str, ...]:
+        """Each feature's column."""
+        return tuple(part.name for part in self.parts for _ in part.names)
+
+    @property
+    def centre(self) -> Floats:
+        return self._per_feature("centre", 0.0)
+
+    @property
+    def scale(self) -> Floats:
+        return self._per_feature("scale", 1.0)
+
+    def _per_feature(self, field: str, default: float) -> Floats:
+        values = np.full(len(self.sources), default)
+        for part, span in zip(self.parts, self.spans, strict=True):
+            if isinstance(part, Numbers):
+                values[span.start] = getattr(part, field)
+        return values
+
+    @cached_property
+    def layout(self) -> Layout:
+        numeric: list[int] = []
+        binary: list[int] = []
+        categories, missing = [], []
+        for part, span in zip(self.parts, self.spans, strict=True):
+            features = tuple(range(span.start, span.stop))
+            if isinstance(part, Numbers) and not part.binary:
+                numeric.append(features[0])
+                if part.indicator:
+                    binary.append(features[1])
+                    missing.append((features[1], features[0]))
+            elif len(features) > 1:
+                categories.append(features)
+            else:
+                binary.extend(features)
+        names = tuple(name for part in self.parts for name in part.names)
+        return Layout(names, tuple(numeric), tuple(binary), tuple(categories), tuple(missing))
+
+    def _beside(self, frame: pd.DataFrame) -> Iterator[tuple[Numbers | Labels, slice, pd.Series]]:
+        names = cells.Lookup(frame.columns)
+        columns = [column for _, column in frame.reset_index(drop=True).items()]
+        for part, span in zip(self.parts, self.spans, strict=True):
+            yield part, span, columns[names.column(part.name)]
+
+    def transform(self, frame: Any) -> Floats:
+        """Features, float32 [row, feature]. A frame's columns are found by name, an array's by position.
+
+        A gap or a label that training has no level for takes the column's training mean.
+        """
+        frame = cells.as_frame(frame, self.columns)
+        x = np.empty((len(frame), len(self.sources)), dtype=np.float32)
+        for part, span, column in self._beside(frame):
+            part.transform(column, x[:, span])
+        return x
+
+    def notes(self, frame: Any) -> tuple[str, ...]:
+        """What `transform` has to make up for these rows: gaps, and labels that training didn't have."""
+        notes = []
+        for part, _, column in self._beside(cells.as_frame(frame, self.columns)):
+            missing, unseen = part.surprises(column)
+            if missing:
+                notes.append(
+                    f"Column '{part.name}' is missing in {missing:,} of {len(column):,} rows; imputed."
+                )
+            if unseen:
+                notes.append(f"Column '{part.name}' has values unseen in training: {cells.quote(unseen)}.")
+        return tuple(notes)
+
+    def decode(self, x: Floats, like: pd.DataFrame) -> pd.DataFrame:
+        """Valid rows from generated features. Each cell is one of its column in `like`, the training rows."""
+        return pd.DataFrame(
+            {
+                column.name: column.take(part.rows(x[:, span], column)).reset_index(drop=True)
+                for part, span, column in self._beside(like)
+            }
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"columns": [{"kind": type(part).__name__, **asdict(part)} for part in self.parts]}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Encoding:
+        parts = []
+        for column in saved["columns"]:
+            fields: dict[str, Any] = {
+                key: tuple(value) if isinstance(value, list) else value for key, value in column.items()
+            }
+            parts.append({"Numbers": Numbers, "Labels": Labels}[fields.pop("kind")](**fields))
+        return cls(tuple(parts))

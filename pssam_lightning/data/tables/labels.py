@@ -1,0 +1,137 @@
+"""The treatment as 0 and 1, and the outcome as numbers, from whatever labels they have."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.data.tables import cells, limits
+from pssam_lightning.data.tables.roles import Name, TableOptions
+from pssam_lightning.errors import InputError
+from pssam_lightning.records import Floats, Ints
+
+MISSING, OTHER = -1, -2
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as numbers. `one` and `zero` are the labels of a binary one."""
+
+    values: np.ndarray
+    one: str | None = None
+    zero: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Classes:
+    """A column's distinct labels, and each row's place among them: -1 if it is missing."""
+
+    name: str
+    places: Ints
+    labels: list[str]
+    codes: list[float | None]  # what a Stata, SAS or SPSS file stores for each label
+
+    @classmethod
+    def read(cls, column: pd.Series, codes: dict[str, float], named: list[Name | None]) -> "_Classes":
+        places, labels = cells.read_labels(column)
+        absent = cells.MISSING - {cells.fold(name) for name in named if name is not None}
+        present = [label for label in labels if cells.fold(label) not in absent]
+        flags = all(cells.as_flag(label) is not None for label in present)
+        meaning = cells.as_flag if flags else cells.fold  # "1", "yes" and "TRUE" are then one class
+        classes = {meaning(label): label for label in reversed(present)}
+        kept = [label for label in present if classes[meaning(label)] == label]
+        place = {meaning(label): i for i, label in enumerate(kept)}
+        recode = [MISSING if cells.fold(label) in absent else place[meaning(label)] for label in labels]
+        stored = [codes.get(cells.fold(label)) for label in kept]
+        return cls(str(column.name), np.array([*recode, MISSING])[places], kept, stored)
+
+    def counted(self) -> str:
+        counts = np.bincount(self.places + 1, minlength=len(self.labels) + 1)
+        shown = [
+            f"{cells.quote([label])} ({n:,} rows)" for label, n in zip(self.labels, counts[1:], strict=True)
+        ]
+        more = [f"{len(shown) - 12:,} more"] * (len(shown) > 12)
+        return ", ".join(shown[:12] + more + [f"missing ({counts[0]:,} rows)"] * bool(counts[0]))
+
+    def find(self, key: str, label: Name) -> int:
+        found = cells.Lookup(self.labels).positions(label)
+        if not found and None not in self.codes:
+            found = cells.Lookup(self.codes).positions(label)
+        if len(found) != 1:
+            raise InputError(
+                f"dataset.{key}='{label}' is not a label of '{self.name}', which has {self.counted()}."
+            )
+        return found[0]
+
+    def true_one(self, key: str, role: str) -> int:
+        """Which of two labels is 1, where the labels or their stored codes say so."""
+        for spelling in (self.labels, self.codes):
+            flags = [cells.as_flag(value) for value in spelling]
+            if set(flags) == {0, 1}:
+                return flags.index(1)
+        raise InputError(
+            f"Column '{self.name}' has {self.counted()}. Say which is {role} with dataset.{key}."
+        )
+
+
+def read_treatment(column: pd.Series, codes: dict[str, float], options: TableOptions) -> Coded:
+    """1 for treated and 0 for control; MISSING, or OTHER for a third label."""
+    if cells.count_distinct(column) > limits.MAX_LEVELS:
+        raise InputError(
+            f"The treatment '{column.name}' has over {limits.MAX_LEVELS:,} values. Derive two groups."
+        )
+    classes = _Classes.read(column, codes, [options.treated, options.control])
+    count = len(classes.labels)
+    if count < 2:
+        raise InputError(f"The treatment '{column.name}' needs two arms, but has only {classes.counted()}.")
+    treated, control = (
+        None if label is None else classes.find(key, label)
+        for key, label in (("treated", options.treated), ("control", options.control))
+    )
+    if count > 2 and (treated is None or control is None):
+        raise InputError(
+            f"The treatment '{column.name}' has {count:,} labels: {classes.counted()}. "
+            "Choose two with dataset.treated and dataset.control, or delete any row of totals or units."
+        )
+    if treated is None:
+        treated = classes.true_one("treated", "the treated arm") if control is None else 1 - control
+    control = 1 - treated if control is None else control
+    if treated == control:
+        raise InputError(f"dataset.treated and dataset.control are both '{classes.labels[treated]}'.")
+    arms = np.select(
+        [classes.places == place for place in (treated, control, MISSING)], [1, 0, MISSING], OTHER
+    )
+    return Coded(arms, classes.labels[treated], classes.labels[control])
+
+
+def read_outcome(column: pd.Series, codes: dict[str, float], event: Name | None) -> Coded:
+    """Numbers, NaN where missing. Two values make the outcome binary."""
+    values, stray = cells.read_numbers(column)
+    cells.require_numbers(column, values, np.zeros_like(stray))
+    if event is None and not stray.any() and len(pd.unique(values[~np.isnan(values)])) > 2:
+        return Coded(values)
+    classes = _Classes.read(column, codes, [event])
+    if len(classes.labels) < 2:
+        raise InputError(f"The outcome '{column.name}' doesn't vary: it has only {classes.counted()}.")
+    if len(classes.labels) == 2:
+        one = classes.true_one("event", "the event") if event is None else classes.find("event", event)
+        values = np.where(classes.places == MISSING, np.nan, classes.places == one)
+        return Coded(values, classes.labels[one], classes.labels[1 - one])
+    if event is None and (scale := _scale(classes)) is not None:
+        meanings = sorted(zip(scale, classes.labels, strict=True))
+        shown = cells.quote(f"{cells.spell(code)} = {label}" for code, label in meanings)
+        note = f"The outcome '{column.name}' is scored by its stored codes: {shown}."
+        return Coded(np.append(scale, np.nan)[classes.places], notes=(note,))
+    if event is None and any(character.isdigit() for label in classes.labels for character in label):
+        cells.require_numbers(column, values, stray)
+    raise InputError(
+        f"The outcome '{column.name}' has {len(classes.labels):,} labels: {classes.counted()}. Recode it "
+        "as numbers, or as two labels with dataset.event naming one. Leave unknown outcomes blank."
+    )
+
+
+def _scale(classes: _Classes) -> Floats | None:
+    """The codes of a labelled rating scale. A gap, as before 9 for "unknown", means that it isn't one."""
+    codes = np.array(classes.codes, dtype=float)
+    return codes if (np.diff(np.sort(codes)) == 1).all() else None

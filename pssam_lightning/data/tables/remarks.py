@@ -1,0 +1,100 @@
+"""What a reader of the results should know about the covariates, though it doesn't stop the run."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables.encoding import Encoding
+from pssam_lightning.data.tables.features import RARE, Labels, Numbers
+from pssam_lightning.records import Cohort, Study
+
+
+def count_missing(cohort: Cohort, encoding: Encoding) -> dict[str, int]:
+    gappy = [part for part in encoding.parts if (part.blank if isinstance(part, Labels) else part.indicator)]
+    return {part.name: part.surprises(cohort.covariates[part.name])[0] for part in gappy}
+
+
+def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
+    constant, copies = [], []
+    first: dict[bytes, str] = {}
+    for part, span in zip(encoding.parts, encoding.spans, strict=True):
+        features = cohort.x[:, span]
+        if (features == features[0]).all():
+            constant.append(part.name)
+            continue
+        digest = hashlib.sha256((features.round(3) + 0.0).tobytes()).digest()
+        if first.setdefault(digest, part.name) != part.name:
+            copies.append(f"{part.name} = {first[digest]}")
+    labelled = [part for part in encoding.parts if isinstance(part, Labels)]
+    kinds = {
+        "Constant in the rows used, so they adjust for nothing": constant,
+        "Duplicated columns, which add nothing": copies,
+        f"Labels with under {RARE} rows were pooled in": [part.name for part in labelled if part.pooled],
+        "Read as a label of its own, as a missing value would be": [
+            f"{part.name}: {label}"
+            for part in labelled
+            for label in part.labels + part.pooled
+            if cells.fold(label) in cells.MISSING
+        ],
+        "Read as numbers despite leading zeros; name codes in dataset.categorical": [
+            part.name
+            for part in encoding.parts
+            if isinstance(part, Numbers)
+            and not part.binary
+            and not cells.holds_numbers(cohort.covariates[part.name])
+        ],
+    }
+    return (f"{kind}: {cells.quote(names)}." for kind, names in kinds.items() if names)
+
+
+def warnings(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[str]:
+    lonely, merged, wild = [], [], []
+    for part in encoding.parts:
+        if isinstance(part, Numbers) and not part.binary:
+            if (part.floor, part.ceiling) != (None, None):
+                values = part.wild(cohort.covariates[part.name])
+                wild.append(f"{part.name}: {len(values):,} such as {values[abs(values).argmax()]:g}")
+            continue
+        column = cohort.covariates[part.name]
+        places, labels = cells.read_labels(column)
+        sizes, treated = np.bincount(places + 1), np.bincount(places + 1, cohort.t)
+        for place in np.flatnonzero((sizes > 0) & ((treated == 0) | (treated == sizes))):
+            arm = "treated" if treated[place] else "control"
+            lonely.append(
+                (sizes[place], f"'{part.name}: {['missing', *labels][place]}' ({sizes[place]:,} {arm})")
+            )
+        if not cells.holds_numbers(column) and cells.count_distinct(column) > len(labels):
+            merged += _merged_spellings(part.name, column)
+    if wild:
+        yield (
+            f"Values far from the rest of their column were capped, in Table 1 too: {cells.quote(wild)}. "
+            "If they are codes for missing values, blank them."
+        )
+    if lonely:
+        shown = [text for _, text in sorted(lonely, reverse=True)[:8]]
+        more = f" and {len(lonely) - 8:,} more" if len(lonely) > 8 else ""
+        yield f"Seen in one arm only, so these rows have no like in the other: {', '.join(shown)}{more}."
+    if merged:
+        yield f"Read as one label, since only case or spelling differs: {cells.quote(merged)}."
+    if study.id and (repeats := int(pd.Series(cohort.ids).dropna().duplicated().sum())):
+        yield (
+            f"{repeats:,} rows repeat an earlier '{study.id}'. The intervals assume independent rows, "
+            "and are too narrow if a subject has several."
+        )
+    if cohort.y is not None and study.binary:
+        for code, arm in enumerate((study.control, study.treated)):
+            if np.ptp(cohort.y[cohort.t == code]) == 0:
+                yield f"Every row of arm '{arm}' has the same outcome, so its risk is very uncertain."
+    if allowed:
+        yield f"Not checked for leaks, as dataset.allow_leaks asks: {cells.quote(sorted(allowed))}."
+
+
+def _merged_spellings(name: str, column: pd.Series) -> list[str]:
+    """Case can matter, as in the genotypes AA, Aa and aa."""
+    groups: dict[str, set[str]] = {}
+    for value in column.dropna().unique():
+        groups.setdefault(cells.fold(value), set()).add(cells.spell(value))
+    return [f"{name}: {' / '.join(sorted(group))}" for group in groups.values() if len(group) > 1]

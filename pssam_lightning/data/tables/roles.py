@@ -1,0 +1,128 @@
+"""The options of a user's table, and which column plays which part."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pssam_lightning.data.tables import cells
+from pssam_lightning.errors import InputError
+
+Name = str | int | float | bool  # Hydra turns names and labels such as 2020 or true into other types
+Names = Name | Iterable[Name] | None
+
+
+@dataclass(kw_only=True, eq=False)
+class TableOptions:
+    """The `dataset.*` keys that say how to read a table. docs/tables.md describes them."""
+
+    treatment: Name | None = None
+    outcome: Name | None = None
+    covariates: Names = None
+    exclude: Names = ()
+    treated: Name | None = None
+    control: Name | None = None
+    event: Name | None = None
+    categorical: Names = ()
+    id: Name | None = None
+    allow_leaks: Names = ()
+
+    def named(self) -> list[str]:
+        """The columns that the user named."""
+        lists = (self.treatment, self.outcome, self.id, self.exclude, self.categorical)
+        covariates = () if _is_all(self.covariates) else self.covariates
+        return [name for names in (*lists, covariates) for name in _listed(names)]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Real column names."""
+
+    treatment: str
+    outcome: str | None
+    id: str | None
+    covariates: tuple[str, ...]
+    categorical: frozenset[str]
+    allowed: frozenset[str]  # not checked for leaks
+
+    @property
+    def columns(self) -> list[str]:
+        return [
+            name for name in (self.treatment, self.outcome, self.id, *self.covariates) if name is not None
+        ]
+
+
+def _listed(names: Any) -> list[str]:
+    if names is None:
+        return []
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return [cells.spell(name) for name in (names if several else [names])]
+
+
+def _is_all(names: Names) -> bool:
+    return isinstance(names, str) and cells.fold(names) == "all"
+
+
+def to_paste(key: str, names: Iterable[str]) -> str:
+    """An override that a POSIX shell and Hydra both pass on as it is."""
+
+    def item(name: str) -> str:
+        plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name) and name.lower() not in {"null", "inf", "nan"}
+        return name if plain else '"' + name.replace('"', '\\"').replace("'", "'\\''") + '"'
+
+    return f"'dataset.{key}=[{','.join(map(item, names))}]'"
+
+
+def assign_roles(header: list[str], options: TableOptions) -> Roles:
+    lookup = cells.Lookup(header)
+
+    def find(key: str) -> list[str]:
+        try:
+            return [header[lookup.column(name)] for name in _listed(getattr(options, key))]
+        except InputError as error:
+            raise InputError(f"dataset.{key}: {error}") from None
+
+    single = {key: find(key) for key in ("treatment", "outcome", "id")}
+    for key, names in single.items():
+        if len(names) > 1 or (key == "treatment" and not names):
+            raise InputError(f"Set dataset.{key} to one of the columns: {cells.quote(header, 30)}.")
+    excluded = find("exclude")
+    # A column without a name is the row index that pandas or R wrote.
+    taken = {"", *excluded, *(name for names in single.values() for name in names)}
+    others = [name for name in header if name not in taken]
+    if _is_all(options.covariates):
+        covariates = [header[lookup.column(name)] for name in others]
+    else:
+        covariates = find("covariates")
+        if both := set(covariates) & set(excluded):
+            raise InputError(
+                f"{cells.quote(sorted(both))} is in both dataset.covariates and dataset.exclude."
+            )
+    if not covariates:
+        raise InputError(
+            "Name the confounders in dataset.covariates. Keep only columns that were settled before the "
+            f"treatment: a later one can hide the effect. The columns are\n{to_paste('covariates', others)}"
+        )
+    _refuse_double_use({**single, "covariates": covariates})
+
+    categorical = find("categorical")
+    if stray := set(categorical) - set(covariates):
+        raise InputError(f"dataset.categorical has {cells.quote(sorted(stray))}, which is not a covariate.")
+    allowed = covariates if _listed(options.allow_leaks) == ["all"] else find("allow_leaks")
+    outcome, identifier = (next(iter(single[key]), None) for key in ("outcome", "id"))
+    return Roles(
+        single["treatment"][0],
+        outcome,
+        identifier,
+        tuple(covariates),
+        frozenset(categorical),
+        frozenset(allowed),
+    )
+
+
+def _refuse_double_use(uses: dict[str, list[str]]) -> None:
+    for name, count in Counter(name for names in uses.values() for name in names).items():
+        if count > 1:
+            keys = " and ".join(f"dataset.{key}" for key, names in uses.items() if name in names)
+            raise InputError(f"Column '{name}' is used twice, in {keys}. Give it one role.")

@@ -1,0 +1,1 @@
+"""Estimates, intervals and diagnostics. Arrays go in and numbers come out."""

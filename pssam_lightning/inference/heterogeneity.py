@@ -1,0 +1,57 @@
+"""Whether effects vary between rows, judged from out-of-fold predictions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+from scipy.stats import rankdata
+
+from pssam_lightning.inference.effects import Scores
+from pssam_lightning.records import Estimate, Floats, Ints
+
+
+def fold_ranks(outcomes: Floats, folds: Ints) -> Floats:
+    """Each row's rank by predicted effect within its fold, from -0.5 to 0.5 with mean 0.
+
+    Between folds, predictions differ by the other folds' noise, which would pass for variation.
+    A fold whose predictions differ only by single-precision rounding has ranks of 0.
+    """
+    effect = outcomes[:, 1] - outcomes[:, 0]
+    rounding = 4 * np.finfo(np.float32).eps * np.abs(outcomes).max()
+    ranks = np.zeros(len(effect))
+    for fold in np.unique(folds):
+        rows = folds == fold
+        if np.ptp(effect[rows]) > rounding:
+            ranks[rows] = (rankdata(effect[rows]) - 0.5) / rows.sum() - 0.5
+    return ranks
+
+
+def variation_p_value(scores: Scores, ranks: Floats) -> float:
+    """One-sided test that doubly robust scores rise with the rank of the predicted effect.
+
+    Each fold's outcomes also shape the other folds' ranks. Under a constant effect every product of two
+    rows' noise then enters the sum twice, which can double its variance, so the test allows for double.
+    """
+    _, influence = scores.mean(scores.contrast)
+    terms = influence * (ranks - np.average(ranks, weights=scores.weight))
+    variance = 2 * np.sum(terms**2)
+    return float(ndtr(-terms.sum() / np.sqrt(variance))) if variance > 0 else 1.0
+
+
+def equality_p_value(estimates: Sequence[Estimate]) -> float | None:
+    """Cochran's Q test that the effects of disjoint groups are equal."""
+    values, ses = np.array([[e.value, e.se] for e in estimates]).reshape(-1, 2).T
+    if len(values) < 2 or ses.min() <= 0:
+        return None
+    pooled = np.average(values, weights=ses**-2)
+    return float(chdtrc(len(values) - 1, np.sum(((values - pooled) / ses) ** 2)))
+
+
+def explained_share(values: Floats, groups: Ints) -> float:
+    """The share of the variance of `values` that lies between groups, less what chance would give."""
+    sizes = np.bincount(groups)
+    residuals = values - np.bincount(groups, values)[groups] / sizes[groups]
+    freedom = len(values) - np.count_nonzero(sizes)
+    if freedom < 1 or not np.ptp(values):
+        return 0.0
+    return max(0.0, float(1 - residuals @ residuals / freedom / values.var(ddof=1)))

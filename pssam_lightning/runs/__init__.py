@@ -1,0 +1,1 @@
+"""What a run leaves behind: saved models, exports, run folders and comparisons."""

@@ -1,0 +1,137 @@
+"""A result's rows as tables, in the user's own names, labels and units."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pssam_lightning.data.tables import cells
+from pssam_lightning.files import whole_file
+from pssam_lightning.records import Floats, Result
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_NEGATIVE = r"^\s*-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*$"
+_NEEDS_QUOTES = r'[,;"\t\r\n]'  # a spreadsheet may split on ; or a tab, and find a formula after it
+
+
+def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write UTF-8 with no index. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    names = _as_text(pd.Series([str(name) for name in frame.columns]))
+    columns = [
+        pa.array(column, from_pandas=True) if column.dtype.kind in "iuf" else _as_text(column)
+        for _, column in frame.items()
+    ]
+    header = io.StringIO()
+    writer = csv.writer(
+        header, lineterminator="\n", quoting=csv.QUOTE_ALL if _needs_quotes(names) else csv.QUOTE_MINIMAL
+    )
+    writer.writerow(names.to_pylist())
+    # Arrow is many times faster than DataFrame.to_csv. Its "needed" quotes all text, needed or not.
+    style = "needed" if any(map(_needs_quotes, columns)) else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=style)
+    with whole_file(Path(path)) as draft, draft.open("wb") as stream:
+        stream.write(header.getvalue().encode())
+        pyarrow.csv.write_csv(pa.table(columns, names=names.to_pylist()), stream, options)
+
+
+def _as_text(column: pd.Series) -> pa.Array:
+    text = pa.array(column.astype(cells.TEXT))
+    formula = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NEGATIVE))
+    return pc.if_else(formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+
+
+def _needs_quotes(column: pa.Array) -> bool:
+    return column.type == pa.large_string() and bool(
+        pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py()
+    )
+
+
+def beside(theirs: pd.DataFrame, ours: dict[str, Any]) -> pd.DataFrame:
+    """The user's columns, then ours. Scripts rely on our names, so in a clash theirs gains `_original`."""
+    renamed = {}
+    for name in ours.keys() & set(theirs.columns):
+        renamed[name] = f"{name}_original"
+        while renamed[name] in theirs.columns:
+            renamed[name] += "_"
+    return pd.concat([theirs.rename(columns=renamed), pd.DataFrame(ours, index=theirs.index)], axis=1)
+
+
+def effects_table(result: Result) -> pd.DataFrame:
+    """Each real row's id, propensity and, with an outcome, both predicted outcomes and their difference."""
+    fit = result.first
+    ours = {"propensity": fit.propensity}
+    if fit.outcomes is not None:
+        y0, y1 = fit.outcomes.T
+        ours |= {"y0": y0, "y1": y1, "effect": y1 - y0}
+    return beside(pd.DataFrame({result.study.id or "row": fit.replicate.train.ids}), ours)
+
+
+def balanced_table(result: Result) -> pd.DataFrame:
+    """The real rows, then the synthetic ones, with the weights that balance the arms."""
+    study, replicate, balanced = result.study, result.first.replicate, result.first.balanced
+    real, made = replicate.train, balanced.synthetic
+    table, t, y, weight = real.covariates, real.t, real.y, balanced.weight
+    if made is not None:
+        table = pd.concat([table, replicate.encoding.decode(made.x, real.covariates)], ignore_index=True)
+        t, weight = np.append(t, made.t), np.append(weight, made.weight)
+        if y is not None:
+            y = np.append(y, _synthetic_outcomes(result, made.y, len(made.t)))
+    roles = {study.treatment: _labelled(t, study.control, study.treated)}
+    if y is not None and study.outcome is not None:
+        roles[study.outcome] = (
+            _labelled(y, str(study.no_event), str(study.event)) if study.binary else pd.Series(y)
+        )
+    parts = [table, pd.DataFrame(roles)]
+    if study.id is not None:
+        # A nullable dtype keeps long integer ids exact beside the synthetic rows' blanks.
+        parts.insert(0, pd.Series(real.ids, name=study.id).convert_dtypes().reindex(table.index))
+    synthetic = (np.arange(len(t)) >= len(real.t)).astype(int)
+    return beside(pd.concat(parts, axis=1), {"synthetic": synthetic, "weight": weight})
+
+
+def _synthetic_outcomes(result: Result, predicted: Floats | None, rows: int) -> Floats:
+    if predicted is None:
+        return np.full(rows, np.nan)
+    if not result.study.binary:
+        return predicted
+    # A threshold would turn a 5% risk into no events at all.
+    rng = np.random.default_rng([result.settings.seed, result.first.replicate.number, *b"outcomes"])
+    return (rng.random(rows) < predicted).astype(float)
+
+
+def _labelled(values: np.ndarray, zero: str, one: str) -> pd.Series:
+    """0 and 1 as the user's labels: numbers or booleans where that is what they spell."""
+    labels: list[Any] = [zero, one]
+    numbers = [cells.as_number(label) for label in labels]
+    if set(labels) == {"False", "True"}:
+        labels = [label == "True" for label in labels]
+    elif all(
+        cells.spell(number) == cells.fold(label) != "none"
+        for number, label in zip(numbers, labels, strict=True)
+    ):
+        labels = pd.to_numeric(labels).tolist()
+    return pd.Series(values).map(dict(enumerate(labels)))
+
+
+def pairs_table(result: Result) -> pd.DataFrame:
+    """The matched pairs, by id or row number. The distance is in logits of the propensity."""
+    balanced, ids = result.first.balanced, result.first.replicate.train.ids
+    focal, partner, weight, distance = balanced.matches.pairs()
+    treated, control = (focal, partner) if balanced.matches.focal == 1 else (partner, focal)
+    name = result.study.id or "row"
+    return pd.DataFrame(
+        {
+            f"treated_{name}": ids[treated],
+            f"control_{name}": ids[control],
+            "treated_propensity": balanced.propensity[treated],
+            "control_propensity": balanced.propensity[control],
+            "distance": distance,
+            "weight": weight,
+        }
+    )

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy.special import expit, ndtr
+
+from pssam_lightning.inference import heterogeneity
+from pssam_lightning.inference.effects import normal_interval, overlap_scores
+
+
+def p_value(rng, binary, slope, rows=500):
+    """For one cohort, from least squares in each arm and fold. The effect is constant if `slope` is 0."""
+    x = np.column_stack([np.ones(rows), rng.normal(size=(rows, 3))])
+    t = rng.binomial(1, expit(0.7 * x[:, 1] - 0.5))
+    mean = 0.1 + 0.5 * expit(x[:, 1] + x[:, 2]) + t * (0.1 + slope * (x[:, 3] > 0))
+    y = rng.binomial(1, mean).astype(float) if binary else mean + rng.normal(0, 0.45, rows)
+    folds, fitted = np.arange(rows) % 5, np.zeros((rows, 3))
+    for fold in range(5):
+        for column, (used, target) in enumerate([(t == 0, y), (t == 1, y), (t >= 0, t)]):
+            train = used & (folds != fold)
+            fitted[folds == fold, column] = x[folds == fold] @ np.linalg.lstsq(x[train], target[train])[0]
+    scores = overlap_scores(t, y, fitted[:, :2], fitted[:, 2].clip(0.02, 0.98))
+    return heterogeneity.variation_p_value(scores, heterogeneity.fold_ranks(fitted[:, :2], folds))
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_constant_effect_is_seldom_rejected_and_a_varying_one_mostly(binary):
+    rng = np.random.default_rng(0)
+    assert np.mean([p_value(rng, binary, 0) < 0.05 for _ in range(600)]) <= 0.05
+    assert np.mean([p_value(rng, binary, 0.28, rows=2000) < 0.05 for _ in range(50)]) >= 0.9
+
+
+def test_ranks_ignore_shifts_between_folds_and_rounding():
+    effect, folds = np.array([1, 2, 13, 12, 5, 5 + 1e-7]), np.repeat([0, 1, 2], 2)
+    ranks = heterogeneity.fold_ranks(np.column_stack([np.zeros(6), effect]), folds)
+    assert ranks.tolist() == [-0.25, 0.25, 0.25, -0.25, 0, 0]
+
+
+def test_two_groups_are_compared_by_the_z_test():
+    groups = [normal_interval(1, 3), normal_interval(11, 4)]
+    assert heterogeneity.equality_p_value(groups) == pytest.approx(2 * ndtr(-10 / 5))
+    assert heterogeneity.equality_p_value(groups[:1]) is None
+
+
+def test_explained_share_is_adjusted_r_squared():
+    share = heterogeneity.explained_share(np.array([0.0, 2, 4, 6]), np.array([0, 0, 2, 2]))
+    assert share == pytest.approx(1 - (4 / 2) / (20 / 3))
