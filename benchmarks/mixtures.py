@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from pssam_lightning import pipeline
-from pssam_lightning.data.datasets.arrays import BuiltInDataModule, Rows, make_replicate, numbered
+from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
 from pssam_lightning.data.datasets.sources import OUTCOME_NOISE, SourcesDataModule
 from pssam_lightning.records import Replicate, Study
 from pssam_lightning.settings import Augment, Settings
@@ -45,7 +45,7 @@ class Mixture(BuiltInDataModule):
         mu0, mu1 = (u[:, :factors].prod(1) for factors in (2, 4))
         t = rng.binomial(1, expit(mu0))
         y0, y1 = (rng.normal(u[:, :factors], OUTCOME_NOISE).prod(1) for factors in (2, 4))
-        return make_replicate(number, Rows(numbered(x), t, np.where(t, y1, y0), mu1 - mu0, sources=u))
+        return make_replicate(number, SourceRows(numbered(x), t, np.where(t, y1, y0), mu1 - mu0, sources=u))
 
 
 DESIGNS = {

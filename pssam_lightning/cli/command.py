@@ -6,6 +6,7 @@ job. So it serves only Hydra's flags that print something, and runs go through t
 
 import argparse
 import io
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -55,6 +56,7 @@ def execute(command: str, act: Callable[[Invocation], int]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     schemas.register()
     OmegaConf.register_new_resolver("options", _options, replace=True)
+    OmegaConf.register_new_resolver("json", json.loads, replace=True)
     try:
         if PRINTING_FLAGS & {argument.partition("=")[0] for argument in sys.argv[1:]}:
             hydra.main(str(CONF), command, VERSION_BASE)(print)()

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from pssam_lightning.cli.datasets import DATASETS
 from pssam_lightning.cli.folder import Summary, finished
 from pssam_lightning.cli.job import Config, flatten, read_config, same_work
 from pssam_lightning.cli.plan import ERROR, Entry, read_plan
 from pssam_lightning.cli.scores import ERRORS, Cell, read_scores
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.comparison import paired_p_value
+from pssam_lightning.settings.datasets import DATASETS
 
 NAMES = ("experiment", "dataset.name", "model.name", "augment.name")
-FILE_KEYS = {f"dataset.{key}" for kind in DATASETS.values() for key in kind.files}
+FILE_KEYS = {f"dataset.{key}" for kind in DATASETS.values() for key in kind.files()}
 
 
 @dataclass

@@ -10,9 +10,9 @@ import yaml
 from omegaconf import DictConfig
 
 from pssam_lightning.cli.command import resolve
-from pssam_lightning.cli.datasets import DATASETS, Dataset
 from pssam_lightning.errors import InputError
 from pssam_lightning.settings import Settings
+from pssam_lightning.settings.datasets import DATASETS, Dataset
 
 Config = dict[str, Any]
 CONFIG = "config.yaml"
@@ -42,7 +42,7 @@ def plain_config(composed: DictConfig) -> Config:
     dataset = values.get("dataset")
     if not isinstance(dataset, dict) or dataset.get("name") not in DATASETS:
         raise InputError(f"Choose a data set with dataset=NAME, from: {', '.join(DATASETS)}.")
-    for key in DATASETS[dataset["name"]].files:
+    for key in DATASETS[dataset["name"]].files():
         if dataset.get(key) is not None:
             dataset[key] = str(Path(dataset[key]).expanduser().absolute())
     return {"experiment": composed.hydra.runtime.choices.get("experiment"), "dataset": dataset, **values}
@@ -62,7 +62,7 @@ def dataset_of(config: Config) -> Dataset:
 
 def input_hashes(dataset: Dataset) -> dict[str, str]:
     hashes = {}
-    for key in dataset.files:
+    for key in dataset.files():
         if (path := getattr(dataset, key)) is not None:
             with existing_file(f"dataset.{key}", path).open("rb") as file:
                 hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()

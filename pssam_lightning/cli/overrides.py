@@ -3,47 +3,39 @@
 Left alone, they read the column 1e3 as 1000.0, expand ${oc.env:HOME}, and reject accents and parentheses.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException
 
 from pssam_lightning.cli import schemas
+from pssam_lightning.errors import InputError
+from pssam_lightning.settings.datasets import File, Text
 
+TEXT_TYPES = (str, str | None, File, list[str], dict[str, list[str]], Text)
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")  # text too, but ${now:...} is at home in them
+QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
+SPECIAL = r"[()\[\]{}:=, \t]"  # what a backslash escapes in Hydra's grammar
 # A quote opens a string only at the start of a value, so that "mother's age" needs none.
-TOKEN = re.compile(r"""(?:^|(?<=[\[,]))\s*(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\\.|.""", re.DOTALL)
+TOKEN = re.compile(rf"(?:^|(?<=[\[{{,:]))\s*(?:{QUOTED.pattern})|\\{SPECIAL}|.", re.DOTALL)
 DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 def protect_text(overrides: Sequence[str], command: str) -> list[str]:
     """The overrides, with the values of each key that takes text quoted."""
-    kinds = list(schemas.keys(command))
-    single = {key for key, kind in kinds if kind in (str, str | None)}
-    lists = {key for key, kind in kinds if kind == list[str]}
-    if "dataset.covariates" in dict(kinds):
-        lists.add("dataset.covariates")
+    kinds = {key: kind for key, kind in schemas.keys(command) if kind in TEXT_TYPES}
 
     def protect(override: str) -> str:
         prefixed, equals, value = override.partition("=")
         key = prefixed.lstrip("+")
         if key in FOLDER_KEYS:
             return f"{prefixed}={quote(_unquote(value))}"
-        if not equals or key not in single | lists or value.startswith("choice("):
+        if not equals or key not in kinds or value.startswith("choice("):
             return override
-        return f"{prefixed}={','.join(_choice(choice, key) for choice in _split(value))}"
-
-    def _choice(choice: str, key: str) -> str:
-        if choice == "null":
-            return choice
-        if key in lists and choice.startswith("[") and choice.endswith("]"):
-            return f"[{','.join(literal(_unquote(item)) for item in _split(choice[1:-1]) if item)}]"
-        text = literal(_unquote(choice))
-        # One column needs no brackets. `covariates` may also be `all`, or a count.
-        return f"[{text}]" if key in lists and key != "dataset.covariates" else text
+        return f"{prefixed}={','.join(_protected(choice, key, kinds[key]) for choice in _split(value))}"
 
     return [protect(override) for override in overrides]
 
@@ -57,12 +49,37 @@ def literal(text: str) -> str:
     return quote(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
 
 
-def _split(value: str) -> list[str]:
-    """The parts between commas that no quote or bracket encloses."""
+def _protected(value: str, key: str, kind: Any) -> str:
+    if value == "null":
+        return value
+    if kind == dict[str, list[str]]:
+        # Hydra's grammar can't quote a mapping's keys, so the mapping passes through the `json` resolver.
+        text = json.dumps(_mapping(value, key), ensure_ascii=False)
+        return quote("${json:'" + text.replace("'", r"\u0027").replace("$", r"\u0024") + "'}")
+    if kind == list[str] or (kind == Text and value.startswith("[") and value.endswith("]")):
+        return f"[{','.join(map(literal, _items(value)))}]"
+    return literal(_unquote(value))
+
+
+def _mapping(value: str, key: str) -> dict[str, list[str]]:
+    entries = [_split(entry, ":") for entry in _split(value[1:-1]) if entry]
+    if value[:1] + value[-1:] != "{}" or any(len(entry) < 2 for entry in entries):
+        raise InputError(f"{key} is {value!r}. Give a list for each name, as in '{key}={{a:[1,2],b:[3]}}'.")
+    return {_unquote(":".join(name)): _items(items) for *name, items in entries}
+
+
+def _items(value: str) -> list[str]:
+    """A list's items. One alone needs no brackets."""
+    listed = value.startswith("[") and value.endswith("]")
+    return [_unquote(item) for item in (_split(value[1:-1]) if listed else [value]) if item]
+
+
+def _split(value: str, separator: str = ",") -> list[str]:
+    """The parts between separators that no quote or bracket encloses."""
     parts, depth = [""], 0
     for token in TOKEN.findall(value):
         depth += DEPTH.get(token, 0)
-        if token == "," and depth <= 0:
+        if token == separator and depth <= 0:
             parts.append("")
         else:
             parts[-1] += token
@@ -70,11 +87,7 @@ def _split(value: str) -> list[str]:
 
 
 def _unquote(value: str) -> str:
-    """Hydra's reading of a value where that is text, and otherwise the value as typed."""
-    if not any(mark in value for mark in "'\"\\"):
-        return value
-    try:
-        parsed: Any = OverridesParser.create().parse_override(f"key={value}").value()
-    except HydraException:
-        return value
-    return parsed if isinstance(parsed, str) else value
+    """Hydra's reading of quotes and escapes. Backslashes that can't all be escapes are a Windows path's."""
+    if QUOTED.fullmatch(value):
+        return str(OverridesParser.create().parse_override(f"key={value}").value())
+    return value if re.search(rf"\\(?!{SPECIAL})", value) else value.replace("\\", "")

@@ -13,6 +13,7 @@ from pssam_lightning import pipeline, report
 from pssam_lightning.analysis.findings import Findings, analyse
 from pssam_lightning.cli.folder import METRICS, REPLICATES, SUMMARY, Summary
 from pssam_lightning.cli.job import Job, flatten, write_config
+from pssam_lightning.data.datasets.catalogue import datamodule
 from pssam_lightning.files import write_text
 from pssam_lightning.records import Result
 from pssam_lightning.report.figures import propensity_histograms
@@ -22,10 +23,9 @@ from pssam_lightning.runs import export, storage
 
 def run_job(job: Job, folder: Path, progress: bool) -> tuple[Summary, pd.DataFrame]:
     """Returns what to tell the user, and the scores with a row for each replicate."""
-    datamodule = job.dataset.datamodule()
     logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
     with closing(logger.experiment):
-        result = pipeline.run(datamodule, job.settings, progress=progress, logger=logger)
+        result = pipeline.run(datamodule(job.dataset), job.settings, progress=progress, logger=logger)
         metrics = {key: value for key, value in result.metrics.items() if np.isfinite(value)}
         _log(logger, job, result, metrics)
     findings = analyse(result)

@@ -12,6 +12,7 @@ from pssam_lightning.cli.job import dataset_of, input_hashes, read_config
 from pssam_lightning.cli.schemas import Evaluate
 from pssam_lightning.cli.scores import read_scores
 from pssam_lightning.cli.terminal import show_scores, show_words
+from pssam_lightning.data.datasets.catalogue import datamodule
 from pssam_lightning.data.datasets.table import find_column
 from pssam_lightning.data.tables.reading import read_table
 from pssam_lightning.errors import InputError
@@ -40,10 +41,10 @@ def _test_scores(run: Path, saved: storage.Saved) -> pd.DataFrame:
         raise InputError(
             "The data set's files have changed since the run, so its test rows can't be rebuilt."
         )
-    datamodule = dataset.datamodule()
-    datamodule.setup("test")
+    data = datamodule(dataset)
+    data.setup("test")
     scores = [
-        prediction.score(model, datamodule.replicate(number, model.settings.seed))
+        prediction.score(model, data.replicate(number, model.settings.seed))
         for number, model in zip(saved.numbers, saved.models, strict=True)
     ]
     return pd.DataFrame(scores, index=list(saved.numbers))

@@ -7,8 +7,8 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING
 
-from pssam_lightning.cli.datasets import DATASETS
 from pssam_lightning.settings import MODELS, Augment, Settings
+from pssam_lightning.settings.datasets import DATASETS
 from pssam_lightning.settings.section import Section, option
 
 BASE = "base"  # starts the name of every schema

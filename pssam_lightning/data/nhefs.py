@@ -20,7 +20,7 @@ class NHEFSDataModule(TableDataModule):
             treatment="qsmk",
             outcome="wt82_71",
             covariates="all",
-            categorical=("education", "exercise", "active"),
+            categorical=["education", "exercise", "active"],
             id="seqn",
         )
 

@@ -1,15 +1,14 @@
-import inspect
 import random
 import sys
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, dataclass, field
 
 import pytest
 
 from pssam_lightning.cli.command import CONF, execute
-from pssam_lightning.cli.datasets import DATASETS
 from pssam_lightning.cli.job import Job, plain_config, read_config, write_config
 from pssam_lightning.cli.overrides import quote
 from pssam_lightning.settings import AUGMENTS, MODELS, Augment, Settings
+from pssam_lightning.settings.datasets import DATASETS, UserTable
 
 
 @pytest.fixture
@@ -40,15 +39,32 @@ def test_every_augment_has_a_config(compose, name):
 
 
 @pytest.mark.parametrize("name", DATASETS)
-def test_a_data_sets_keys_are_those_of_its_datamodule(compose, name):
-    kind, config = DATASETS[name], compose(f"dataset={name}")
-    datamodule = kind.datamodule_type()
-    parameters = inspect.signature(datamodule).parameters.values()
-    defaults = {each.name: [] if each.default == () else each.default for each in parameters}
-    assert config["dataset"] == {"name": name, **defaults}
+def test_every_data_set_has_a_config(compose, name):
+    config = compose(f"dataset={name}")
+    assert config["dataset"] == asdict(DATASETS[name]())
     assert config["report"]["unit"] == ("kg" if name == "nhefs" else "")
-    limits = {entry.name: entry.metadata for entry in fields(datamodule)} if is_dataclass(datamodule) else {}
-    assert all(entry.metadata == limits.get(entry.name, {}) for entry in fields(kind))
+
+
+def test_lists_and_mappings_of_text_are_protected_by_their_types(compose, monkeypatch):
+    @dataclass
+    class Coded(UserTable):
+        codes: dict[str, list[str]] = field(default_factory=dict)
+        rules: list[str] = field(default_factory=list)
+
+    monkeypatch.setitem(DATASETS, "table", Coded)
+    config = compose(
+        "dataset=table",
+        r"""dataset.codes={sbp:[999, 1e3],âge (y):["Don't, know",${x}],"a:b":[],2020:-9,q:[a\b]}""",
+        'dataset.rules=["Age>=20",etype=2,sex!=F]',
+    )
+    codes = {"sbp": ["999", "1e3"], "âge (y)": ["Don't, know", "${x}"], "a:b": [], "2020": ["-9"]}
+    assert config["dataset"]["codes"] == {**codes, "q": [r"a\b"]}
+    assert config["dataset"]["rules"] == ["Age>=20", "etype=2", "sex!=F"]
+
+
+@pytest.mark.parametrize("path", [r"\\server\share\a.csv", r"C:\data\(old)\a.csv", "d\\e\\"])
+def test_a_windows_path_arrives_as_typed(compose, tmp_path, path):
+    assert compose("dataset=table", f"dataset.path={path}")["dataset"]["path"] == str(tmp_path / path)
 
 
 def test_a_users_experiment_follows_the_model_and_is_named(compose, tmp_path):

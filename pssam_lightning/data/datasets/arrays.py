@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,17 @@ import pandas as pd
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.records import Cohort, Flags, Floats, Ints, Replicate, Study, Truth
-from pssam_lightning.settings.section import Section
+from pssam_lightning.settings.datasets import Dataset
 
 FILES = Path(__file__).parents[1] / "files"
 
 
-@dataclass
-class BuiltInDataModule(Section, CohortDataModule):
-    """A data set whose fields are its `dataset.*` keys, checked against their limits."""
-
-    prefix: ClassVar[str] = "dataset."
+class BuiltInDataModule(Dataset, CohortDataModule):
+    """A data set whose arguments are its keys, which it inherits from a class of settings/datasets.py."""
 
     def __post_init__(self) -> None:
         CohortDataModule.__init__(self)
-        Section.__post_init__(self)
+        super().__post_init__()
 
     def setup(self, stage: str = "fit") -> None:
         if not hasattr(self, "study"):
@@ -37,7 +34,7 @@ class BuiltInDataModule(Section, CohortDataModule):
 
 
 @dataclass(frozen=True)
-class Rows:
+class SourceRows:
     """Rows of a data set, with whatever is known of their truth."""
 
     covariates: pd.DataFrame  # its index numbers the source's rows from 0
@@ -48,12 +45,12 @@ class Rows:
     randomised: Flags | None = None
     sources: Floats | None = None
 
-    def take(self, positions: Ints) -> "Rows":
+    def take(self, positions: Ints) -> "SourceRows":
         columns = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         taken: dict[str, Any] = {k: v.take(positions, axis=0) for k, v in columns.items() if v is not None}
-        return Rows(**taken)
+        return SourceRows(**taken)
 
-    def split(self, test_share: float, number: int, seed: int) -> tuple["Rows", "Rows | None"]:
+    def split(self, test_share: float, number: int, seed: int) -> tuple["SourceRows", "SourceRows | None"]:
         """Training and test rows, each in the source's order."""
         order = np.random.default_rng([seed, number]).permutation(len(self.t))
         test, train = (np.sort(part) for part in np.split(order, [round(test_share * len(order))]))
@@ -70,7 +67,7 @@ def numbered(x: np.ndarray, stem: str = "x") -> pd.DataFrame:
     return pd.DataFrame(x, columns=[f"{stem}{column + 1}" for column in range(x.shape[1])])
 
 
-def make_replicate(number: int, train: Rows, test: Rows | None = None) -> Replicate:
+def make_replicate(number: int, train: SourceRows, test: SourceRows | None = None) -> Replicate:
     encoding = Encoding.fit(train.covariates)
     truth = Truth(
         effect=test.effect if test else None,

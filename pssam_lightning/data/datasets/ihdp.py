@@ -1,16 +1,13 @@
 """IHDP: real covariates, and the 1,000 standard realisations of their simulated outcomes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, Rows, make_replicate, sha256
+from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, SourceRows, make_replicate, sha256
 from pssam_lightning.records import Floats, Replicate, Study
-from pssam_lightning.settings.section import option
+from pssam_lightning.settings.datasets import IHDP
 
-REALISATIONS = 1000
 ATT = 4.0
 CREDIT = (
     "Covariates of the Infant Health and Development Program, as prepared by Hill (2011) and shipped in "
@@ -38,12 +35,8 @@ class RGenerator:
         return ndtri((np.floor(2**27 * coarse) + fine) / 2**27)
 
 
-@dataclass
-class IHDPDataModule(BuiltInDataModule):
+class IHDPDataModule(BuiltInDataModule, IHDP):
     """Replicate i is a split of realisation i, or of `realisation` if that is given."""
-
-    test_share: float = option(0.1, 0, 0.5)
-    realisation: int | None = option(None, 1, REALISATIONS)
 
     def read(self) -> Study:
         path = FILES / "ihdp.csv"
@@ -55,7 +48,7 @@ class IHDPDataModule(BuiltInDataModule):
             covariates[name] = (covariates[name] - covariates[name].mean()) / covariates[name].std()
         covariates["first"] += 1
         self.covariates, self.t = covariates, kept["treat"].to_numpy()
-        self.available = REALISATIONS if self.realisation is None else None
+        self.available = self.realisations if self.realisation is None else None
         return Study(
             name="IHDP" if self.realisation is None else f"IHDP, realisation {self.realisation}",
             treatment="treat",
@@ -68,7 +61,7 @@ class IHDPDataModule(BuiltInDataModule):
             independent_replicates=self.realisation is None,
         )
 
-    def realise(self, number: int) -> Rows:
+    def realise(self, number: int) -> SourceRows:
         """All 747 rows of a standard realisation."""
         x, t = self.covariates.to_numpy(float), self.t
         generator = RGenerator(5 * number + (565 if number <= 500 else 7565))
@@ -78,7 +71,9 @@ class IHDPDataModule(BuiltInDataModule):
         mu0, mu1 = np.exp(intercept + (x + 0.5) @ slopes), intercept + x @ slopes
         mu1 += ATT - (mu1 - mu0)[t == 1].mean()
         y0, y1 = mu0 + generator.normal(len(t)), mu1 + generator.normal(len(t))
-        return Rows(self.covariates, t, np.where(t == 1, y1, y0), effect=mu1 - mu0, noisy_effect=y1 - y0)
+        return SourceRows(
+            self.covariates, t, np.where(t == 1, y1, y0), effect=mu1 - mu0, noisy_effect=y1 - y0
+        )
 
     def replicate(self, number: int, seed: int) -> Replicate:
         rows = self.realise(self.realisation or number)

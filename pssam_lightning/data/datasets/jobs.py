@@ -1,13 +1,11 @@
 """Jobs: a randomised trial of job training, with observational controls added."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, Rows, make_replicate, sha256
+from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, SourceRows, make_replicate, sha256
 from pssam_lightning.records import Replicate, Study
-from pssam_lightning.settings.section import option
+from pssam_lightning.settings.datasets import Jobs
 
 # re74 is missing in trial rows only, so its absence would give the treatment away.
 COVARIATES = ["age", "educ", "black", "hisp", "marr", "nodeg", "re75"]
@@ -17,17 +15,14 @@ CREDIT = (
 )
 
 
-@dataclass
-class JobsDataModule(BuiltInDataModule):
+class JobsDataModule(BuiltInDataModule, Jobs):
     """Replicates are splits. The outcome is any earnings in 1978."""
-
-    test_share: float = option(0.2, 0, 0.5)
 
     def read(self) -> Study:
         paths = FILES / "nswdemo.csv", FILES / "psid1.csv"
         trial, survey = (pd.read_csv(path) for path in paths)
         men = pd.concat([trial, survey], ignore_index=True)
-        self.rows = Rows(
+        self.rows = SourceRows(
             men[COVARIATES].assign(re75_zero=(men["re75"] == 0).astype(int)),
             men["trt"].to_numpy(),
             (men["re78"] > 0).to_numpy(float),

@@ -1,18 +1,17 @@
 """The S. aureus study: resistance is the treatment and nucleotide sites the covariates, with no outcome."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pssam_lightning.data.datasets import clonal
-from pssam_lightning.data.datasets.arrays import BuiltInDataModule, Rows, make_replicate, sha256
+from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, sha256
 from pssam_lightning.data.tables import cells, labels
-from pssam_lightning.data.tables.roles import TableOptions
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Exclusion, Ints, Replicate, Study
-from pssam_lightning.settings.section import option
+from pssam_lightning.settings.datasets import MLST, UserTable
 
 LETTERS, CODES = ("A", "C", "G", "T"), ("1", "2", "3", "4")
 FORMAT = "Give a UTF-8, comma-separated file with a label and then a base for each site on every line."
@@ -59,15 +58,8 @@ def read_isolates(path: Path) -> tuple[pd.Series, pd.DataFrame]:
     return pd.Series(grid[:, 0], name=names[0]), sequences(bases, alphabet, names[1:])
 
 
-@dataclass
-class MLSTDataModule(BuiltInDataModule):
+class MLSTDataModule(BuiltInDataModule, MLST):
     """The isolates of `path`, or one simulated population of `isolates` x `sites`. Replicates are repeats."""
-
-    path: str | Path | None = None
-    treated: str | None = None
-    control: str | None = None
-    isolates: int = option(2006, 60, 20_000)
-    sites: int = option(3198, 10, 10_000)
 
     def read(self) -> Study:
         if self.path is None:
@@ -81,8 +73,8 @@ class MLSTDataModule(BuiltInDataModule):
             label, sites = read_isolates(path)
             study = Study(path.name, str(label.name), None, sha256=sha256(path))
 
-        arms = labels.read_treatment(label, {}, TableOptions(treated=self.treated, control=self.control))
-        rows = Rows(sites, arms.values).take(np.flatnonzero(arms.values >= 0))
+        arms = labels.read_treatment(label, {}, UserTable(treated=self.treated, control=self.control))
+        rows = SourceRows(sites, arms.values).take(np.flatnonzero(arms.values >= 0))
         self.first = make_replicate(1, rows)
         left_out = {"missing treatment": labels.MISSING, "another treatment": labels.OTHER}
         counts = {reason: int(np.sum(arms.values == code)) for reason, code in left_out.items()}

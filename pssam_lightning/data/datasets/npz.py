@@ -1,16 +1,22 @@
 """Benchmarks in the format of the published IHDP and Jobs files."""
 
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from pssam_lightning.data.datasets.arrays import BuiltInDataModule, Rows, make_replicate, numbered, sha256
+from pssam_lightning.data.datasets.arrays import (
+    BuiltInDataModule,
+    SourceRows,
+    make_replicate,
+    numbered,
+    sha256,
+)
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Replicate, Study
+from pssam_lightning.settings.datasets import Npz
 
 REQUIRED = ("x", "t", "yf")
 OPTIONAL = ("ycf", "mu0", "mu1", "e")
@@ -61,10 +67,10 @@ def _check_values(key: str, values: np.ndarray, path: Path) -> None:
         )
 
 
-def replicate_rows(arrays: Arrays, number: int) -> Rows:
+def replicate_rows(arrays: Arrays, number: int) -> SourceRows:
     one = {key: values[..., number - 1].astype(float) for key, values in arrays.items()}
     t = one["t"].astype(int)
-    return Rows(
+    return SourceRows(
         numbered(one["x"]),
         t,
         one["yf"],
@@ -74,12 +80,8 @@ def replicate_rows(arrays: Arrays, number: int) -> Rows:
     )
 
 
-@dataclass
-class NpzDataModule(BuiltInDataModule):
+class NpzDataModule(BuiltInDataModule, Npz):
     """Every replicate of a training file, scored on the test file if there is one."""
-
-    train: str | Path | None = None
-    test: str | Path | None = None
 
     def read(self) -> Study:
         if self.train is None:

@@ -1,13 +1,11 @@
 """Yi and Choi's simulation: covariates that mix four hidden sources."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import expit
 
-from pssam_lightning.data.datasets.arrays import BuiltInDataModule, Rows, make_replicate, numbered
+from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
 from pssam_lightning.records import Floats, Replicate, Study
-from pssam_lightning.settings.section import option
+from pssam_lightning.settings.datasets import Sources
 
 ROWS_PER_UNIT_TIME = 250
 SOURCE_NOISE = 0.2
@@ -22,15 +20,8 @@ def waves(time: Floats) -> Floats:
     )
 
 
-@dataclass
-class SourcesDataModule(BuiltInDataModule):
+class SourcesDataModule(BuiltInDataModule, Sources):
     """Replicate i is draw i, or a repeat on `draw` if that is given. Test rows are extra to `rows`."""
-
-    assignment: str = option("paper", choices=("paper", "confounded"))
-    rows: int = option(2000, 100, 1_000_000)
-    draw: int | None = option(None, 1)
-    covariates: int = option(100, 4, 1000)
-    noise: float = option(0.0, 0, 100)  # the SD added to each covariate; without it they have rank 4
 
     def read(self) -> Study:
         return Study(
@@ -53,6 +44,8 @@ class SourcesDataModule(BuiltInDataModule):
         mu0, mu1 = u[:, :2].prod(axis=1), u.prod(axis=1)
         t = rng.binomial(1, np.abs(np.sin(x.sum(axis=1))) if self.assignment == "paper" else expit(mu0))
         y0, y1 = (rng.normal(u[:, :factors], OUTCOME_NOISE).prod(axis=1) for factors in (2, 4))
-        rows = Rows(numbered(x), t, np.where(t == 1, y1, y0), mu1 - mu0, noisy_effect=y1 - y0, sources=u)
+        rows = SourceRows(
+            numbered(x), t, np.where(t == 1, y1, y0), mu1 - mu0, noisy_effect=y1 - y0, sources=u
+        )
         train, test = np.split(np.arange(len(t)), [self.rows])
         return make_replicate(number, rows.take(train), rows.take(test))

@@ -1,7 +1,7 @@
 """A user's own table, from a file or from Python objects."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,23 +14,20 @@ from pssam_lightning.data.tables.formats.grid import Request, Table
 from pssam_lightning.data.tables.joining import join
 from pssam_lightning.data.tables.preparing import prepare
 from pssam_lightning.data.tables.reading import read
-from pssam_lightning.data.tables.roles import Roles, TableOptions, assign_roles
+from pssam_lightning.data.tables.roles import Roles, assign_roles, named_columns
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Replicate
+from pssam_lightning.settings.datasets import UserTable
 
 __all__ = ["TableDataModule", "find_column"]
 
 
-@dataclass(eq=False)
-class TableDataModule(TableOptions, CohortDataModule):
-    """Its fields are the `dataset.*` keys. Every replicate has the same rows, and none has test rows."""
-
-    path: str | Path | None = None
-    encoding: str = field(default="utf-8", kw_only=True)
-    sheet: str | int | None = field(default=None, kw_only=True)
+class TableDataModule(UserTable, CohortDataModule):
+    """Its arguments are the `dataset.*` keys. Every replicate has the same rows, and none has test rows."""
 
     def __post_init__(self) -> None:
         CohortDataModule.__init__(self)
+        super().__post_init__()
         self._frame: pd.DataFrame | None = None
 
     @classmethod
@@ -66,7 +63,7 @@ class TableDataModule(TableOptions, CohortDataModule):
             assigned.append(assign_roles(header, self))
             return assigned[0].columns
 
-        table = read(Request(path, self.named(), str(self.encoding), self.sheet, choose))
+        table = read(Request(path, named_columns(self), str(self.encoding), self.sheet, choose))
         with path.open("rb") as stream:
             return table, assigned[0], path.name, hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.data.tables import cells, limits
-from pssam_lightning.data.tables.roles import Name, TableOptions
+from pssam_lightning.data.tables.roles import Name
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Floats, Ints
+from pssam_lightning.settings.datasets import UserTable
 
 MISSING, OTHER = -1, -2
 
@@ -75,7 +76,7 @@ class _Classes:
         )
 
 
-def read_treatment(column: pd.Series, codes: dict[str, float], options: TableOptions) -> Coded:
+def read_treatment(column: pd.Series, codes: dict[str, float], options: UserTable) -> Coded:
     """1 for treated and 0 for control; MISSING, or OTHER for a third label."""
     if cells.count_distinct(column) > limits.MAX_LEVELS:
         raise InputError(

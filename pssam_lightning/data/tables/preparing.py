@@ -10,12 +10,13 @@ from pssam_lightning.data.tables.columns import settle
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.formats.grid import Table
 from pssam_lightning.data.tables.leaks import refuse_leaks
-from pssam_lightning.data.tables.roles import Roles, TableOptions
+from pssam_lightning.data.tables.roles import Roles
 from pssam_lightning.errors import InputError
 from pssam_lightning.records import Cohort, Exclusion, Ints, Study
+from pssam_lightning.settings.datasets import UserTable
 
 
-def prepare(table: Table, roles: Roles, options: TableOptions, name: str) -> tuple[Study, Encoding, Cohort]:
+def prepare(table: Table, roles: Roles, options: UserTable, name: str) -> tuple[Study, Encoding, Cohort]:
     frame = table.frame
     arms = labels.read_treatment(frame[roles.treatment], table.codes.get(roles.treatment, {}), options)
     rows = np.flatnonzero(arms.values >= 0)

@@ -1,4 +1,4 @@
-"""The options of a user's table, and which column plays which part."""
+"""Which column of a user's table plays which part."""
 
 import re
 from collections import Counter
@@ -8,31 +8,10 @@ from typing import Any
 
 from pssam_lightning.data.tables import cells
 from pssam_lightning.errors import InputError
+from pssam_lightning.settings.datasets import UserTable
 
 Name = str | int | float | bool  # Hydra turns names and labels such as 2020 or true into other types
 Names = Name | Iterable[Name] | None
-
-
-@dataclass(kw_only=True, eq=False)
-class TableOptions:
-    """The `dataset.*` keys that say how to read a table. docs/tables.md describes them."""
-
-    treatment: Name | None = None
-    outcome: Name | None = None
-    covariates: Names = None
-    exclude: Names = ()
-    treated: Name | None = None
-    control: Name | None = None
-    event: Name | None = None
-    categorical: Names = ()
-    id: Name | None = None
-    allow_leaks: Names = ()
-
-    def named(self) -> list[str]:
-        """The columns that the user named."""
-        lists = (self.treatment, self.outcome, self.id, self.exclude, self.categorical)
-        covariates = () if _is_all(self.covariates) else self.covariates
-        return [name for names in (*lists, covariates) for name in _listed(names)]
 
 
 @dataclass(frozen=True)
@@ -64,6 +43,13 @@ def _is_all(names: Names) -> bool:
     return isinstance(names, str) and cells.fold(names) == "all"
 
 
+def named_columns(options: UserTable) -> list[str]:
+    """The columns that the user named."""
+    lists = (options.treatment, options.outcome, options.id, options.exclude, options.categorical)
+    covariates = () if _is_all(options.covariates) else options.covariates
+    return [name for names in (*lists, covariates) for name in _listed(names)]
+
+
 def to_paste(key: str, names: Iterable[str]) -> str:
     """An override that a POSIX shell and Hydra both pass on as it is."""
 
@@ -74,7 +60,7 @@ def to_paste(key: str, names: Iterable[str]) -> str:
     return f"'dataset.{key}=[{','.join(map(item, names))}]'"
 
 
-def assign_roles(header: list[str], options: TableOptions) -> Roles:
+def assign_roles(header: list[str], options: UserTable) -> Roles:
     lookup = cells.Lookup(header)
 
     def find(key: str) -> list[str]:
