@@ -7,6 +7,7 @@ ARG CUDA=0
 WORKDIR /opt/pssam
 COPY pyproject.toml README.md LICENSE run.py ./
 COPY conf conf
+COPY hydra_plugins hydra_plugins
 COPY pssam_lightning pssam_lightning
 RUN if [ "$CUDA" = 0 ]; then set --; else set -- --cuda; fi \
     && PIP_NO_CACHE_DIR=1 python run.py "$@" setup \

@@ -14,18 +14,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from hydra import compose, initialize_config_dir
+from hydra.core.hydra_config import HydraConfig
 from scipy.special import logit
 
 from benchmarks import cohorts, plain_loop
 from benchmarks.sets import FIRST_SEED, ROOT, Benchmark, parser, run_peer
 from benchmarks.tables import publish
 from pssam_lightning import EffectEstimator, pipeline
-from pssam_lightning.cli.job import Job, plain_config
+from pssam_lightning.cli.job import plain_config
 from pssam_lightning.cli.schemas import register
 from pssam_lightning.data.datasets.arrays import numbered
+from pssam_lightning.data.datasets.catalogue import datamodule
 from pssam_lightning.data.datasets.ihdp import IHDPDataModule
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.matching import match
+from pssam_lightning.runs.config import dataset_of, settings_of
 from pssam_lightning.settings import AUGMENTS, MODELS, Matching
 from pssam_lightning.training.runner import choose_device
 
@@ -83,8 +86,10 @@ def paper(args: Namespace) -> Lines:
     overrides = ["experiment=paper_ihdp", "model=tarnet", "augment=pssam", f"replicates={args.replicates}"]
     register()
     with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-        job = Job.check(plain_config(compose("train", overrides, return_hydra_config=True)))
-    data, settings = job.dataset.datamodule(), job.settings
+        composed = compose("train", overrides, return_hydra_config=True)
+    HydraConfig.instance().set_config(composed)
+    config = plain_config(composed)
+    data, settings = datamodule(dataset_of(config)), settings_of(config)
     ours, _ = timed(pipeline.run, data, settings)
     device, few = choose_device(settings.trainer), range(1, 4)
     loop = [timed(plain_loop.fit, data.replicate(i, settings.seed).train, settings, device)[0] for i in few]

@@ -5,6 +5,7 @@ defaults:
   - dataset: ihdp
   - model: auto
   - augment: pssam
+  - logger: tensorboard
   - experiment: null
   # What an experiment sets for one model alone: per_model/EXPERIMENT/MODEL.yaml, with `@package _global_`.
   # It stands here because an experiment's own defaults list can't see which model was chosen.
@@ -14,6 +15,9 @@ defaults:
 
 hydra:
   output_subdir: null
+  callbacks:
+    folders:
+      _target_: pssam_lightning.cli.train.Folders
   # With microseconds, runs that start in the same second get folders of their own.
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S_%f}
@@ -32,6 +36,7 @@ hydra:
         dataset     ${options:dataset}
         model       ${options:model}
         augment     ${options:augment}
+        logger      ${options:logger}
         experiment  ${options:experiment}
 
       Choose the folder with hydra.run.dir=FOLDER, or for a sweep hydra.sweep.dir=FOLDER.

@@ -13,3 +13,15 @@ class DivergedError(RuntimeError):
     def __init__(self, message: str, replicates: Collection[int] = ()) -> None:
         super().__init__(message)
         self.replicates = replicates
+
+
+EXPECTED = (InputError, DivergedError, OSError, MemoryError)
+
+
+def describe(error: BaseException) -> str:
+    """A failure in a line or two."""
+    if isinstance(error, MemoryError):
+        return "There isn't enough memory. Try fewer replicates, rows or columns."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+    return str(error) if isinstance(error, EXPECTED) else f"{type(error).__name__}: {error}"

@@ -1,71 +1,69 @@
 """pssam-evaluate."""
 
+import sys
 from pathlib import Path
+from typing import Any
 
-from pssam_lightning.cli.command import Invocation, execute, resolve
-from pssam_lightning.cli.folder import Summary, finished
-from pssam_lightning.cli.job import existing_file
-from pssam_lightning.cli.plan import PLAN, finished_jobs, refuse_taken
+from omegaconf import DictConfig, OmegaConf
+
+from pssam_lightning.cli.command import escaping, execute
+from pssam_lightning.cli.plugins import build
 from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.cli.schemas import Evaluate
 from pssam_lightning.errors import InputError
+from pssam_lightning.runs.config import existing_file
+from pssam_lightning.runs.folder import finished
+from pssam_lightning.runs.plan import PLAN, finished_jobs, refuse_taken
 
 
 def main() -> int:
-    return execute("evaluate", _evaluate)
+    return execute("evaluate", evaluate)
 
 
-def _evaluate(invocation: Invocation) -> int:
-    options = Evaluate(**resolve(invocation.config))
-    if options.run is None:
-        raise InputError("Give run=FOLDER: the folder of a run or of a sweep.")
+@escaping()
+def evaluate(config: DictConfig) -> None:
+    options: Any = OmegaConf.to_object(config)
     run = Path(options.run).expanduser()
     out = None if options.out is None else Path(options.out).expanduser()
     if not run.is_dir():
         raise InputError(f"run: there is no folder {run}.")
-    if options.data is not None:
-        data = existing_file("data", options.data)
-        if out is None:
-            raise InputError("Give out=FILE.csv, where the effects for the new rows go.")
-        _check_new(out)
-        with quiet_libraries():
-            from pssam_lightning.cli.saved import write_effects
-
-            write_effects(run, data, out, options)
-    elif options.draws is not None:
-        raise InputError("draws applies to new rows. Give data=FILE and out=FILE.csv too.")
-    elif finished(run):
-        _check_new(out)
-        _score(run, out)
-    else:
-        return _compare(run, out)
-    return 0
-
-
-def _score(run: Path, out: Path | None) -> None:
-    summary = Summary.read(run)
+    if options.data is None and not finished(run):
+        raise SystemExit(_compare(run, out, options.baseline))
+    data = None if options.data is None else existing_file("data", options.data)
+    if out is not None and out.exists():
+        raise InputError(f"out: {out} exists, and is never overwritten. Choose another name.")
+    if out is not None and out.suffix.lower() != ".csv":
+        raise InputError(f"out: the results are written as CSV, so end {out.name} with .csv.")
     with quiet_libraries():
-        from pssam_lightning.cli.saved import score_again
-
-        score_again(run, summary, out)
+        _use(run, data, out, options)
 
 
-def _compare(sweep: Path, out: Path | None) -> int:
+def _use(run: Path, data: Path | None, out: Path | None, options: Evaluate) -> None:
+    from pssam_lightning.cli.terminal import show_run
+    from pssam_lightning.runs import export, reuse
+
+    if options.trust:  # never otherwise: the working folder may be a run from somebody else
+        sys.path.append(str(Path.cwd()))
+    if data is None:
+        scores, source = reuse.score_again(run, options.trust, build)
+        show_run(run, scores)
+        table, lines = scores.reset_index(), [source]
+    else:
+        table, lines = reuse.new_effects(run, data, options.encoding, options.sheet, options.draws)
+        lines.append(f"Effects for {len(table):,} rows are in {out}")
+    if out is not None:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        export.write_csv(table, out)
+    print(*lines, sep="\n")
+
+
+def _compare(sweep: Path, out: Path | None, baseline: str | None) -> int:
     planned = (sweep / PLAN).is_file()
     if not planned and not finished_jobs(sweep):
         raise InputError(f"{sweep} holds no finished run and no sweep. A saved model needs data= and out=.")
     if out is not None:
         refuse_taken(out, "out=")
 
-    from pssam_lightning.cli.comparison_output import present
+    from pssam_lightning.cli.terminal import show_comparison
 
-    return present(sweep, out or (sweep if planned else None))
-
-
-def _check_new(out: Path | None) -> None:
-    if out is None:
-        return
-    if out.exists():
-        raise InputError(f"out: {out} exists, and is never overwritten. Choose another name.")
-    if out.suffix.lower() != ".csv":
-        raise InputError(f"out: the results are written as CSV, so end {out.name} with .csv.")
+    return show_comparison(sweep, out or (sweep if planned else None), baseline)

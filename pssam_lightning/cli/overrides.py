@@ -21,32 +21,51 @@ QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
 SPECIAL = r"[()\[\]{}:=, \t]"  # what a backslash escapes in Hydra's grammar
 # A quote opens a string only at the start of a value, so that "mother's age" needs none.
 TOKEN = re.compile(rf"(?:^|(?<=[\[{{,:]))\s*(?:{QUOTED.pattern})|\\{SPECIAL}|.", re.DOTALL)
+SWEEP = re.compile(r"\w+\(")  # such as range(1,5)
 DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
-def protect_text(overrides: Sequence[str], command: str) -> list[str]:
-    """The overrides, with the values of each key that takes text quoted."""
+def rewrite(overrides: Sequence[str], command: str, multirun: bool) -> list[str]:
+    """The overrides in the words that Hydra needs to do as they say."""
     kinds = {key: kind for key, kind in schemas.keys(command) if kind in TEXT_TYPES}
+    typed = {key: value for key, _, value in (override.partition("=") for override in overrides)}
+    unsettled = tuple(
+        f"{group}." for group in ("model", "dataset") if not typed.get(group, "").isidentifier()
+    )
 
-    def protect(override: str) -> str:
+    def rewritten(override: str) -> str:
         prefixed, equals, value = override.partition("=")
         key = prefixed.lstrip("+")
         if key in FOLDER_KEYS:
             return f"{prefixed}={quote(_unquote(value))}"
-        if not equals or key not in kinds or value.startswith("choice("):
+        if not equals:
             return override
-        return f"{prefixed}={','.join(_protected(choice, key, kinds[key]) for choice in _split(value))}"
+        function = value.startswith("choice(") if key in kinds else SWEEP.match(value)
+        if key in kinds and not function:
+            value = ",".join(_protected(choice, key, kinds[key]) for choice in _split(value))
+        if prefixed.endswith("._target_") and prefixed == key:  # its mapping needn't exist yet
+            return f"++{key}={value}"
+        if multirun and prefixed.startswith(unsettled) and value and not function and len(_split(value)) == 1:
+            # Hydra first composes a sweep with the default model, which may lack this key. It leaves a swept
+            # key to the jobs, so this becomes a sweep over one value.
+            value = f"choice({value})"
+        return f"{prefixed}={value}"
 
-    return [protect(override) for override in overrides]
+    return [rewritten(override) for override in overrides]
 
 
 def quote(text: str) -> str:
     return QuotedString(text, Quote.double).with_quotes()
 
 
+def escape(text: str) -> str:
+    """What OmegaConf resolves to `text`."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
 def literal(text: str) -> str:
     """A value for an override that reaches the resolved config as `text`."""
-    return quote(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
+    return quote(escape(text))
 
 
 def _protected(value: str, key: str, kind: Any) -> str:

@@ -1,12 +1,13 @@
 """The settings' dataclasses as Hydra's schemas, so that each default stands once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING
 
+from pssam_lightning.errors import InputError
 from pssam_lightning.settings import MODELS, Augment, Settings
 from pssam_lightning.settings.datasets import DATASETS
 from pssam_lightning.settings.section import Section, option
@@ -18,6 +19,9 @@ BASE = "base"  # starts the name of every schema
 class Train(Settings):
     model: Any = MISSING
     dataset: Any = MISSING
+    logger: Any = None
+    objective: str | None = None  # the key of metrics.json that a job returns, and that a search tunes
+    baseline: str | None = None  # what a sweep's rows are tested against
 
 
 @dataclass
@@ -28,6 +32,17 @@ class Evaluate(Section):
     draws: int | None = option(None, 2)
     encoding: str = "utf-8"
     sheet: str | None = None
+    baseline: str | None = None
+    trust: list[str] = field(default_factory=list)  # the classes that loading may import
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.run is None:
+            raise InputError("Give run=FOLDER: the folder of a run or of a sweep.")
+        if self.data is not None and self.out is None:
+            raise InputError("Give out=FILE.csv, where the effects for the new rows go.")
+        if self.data is None and self.draws is not None:
+            raise InputError("draws applies to new rows. Give data=FILE and out=FILE.csv too.")
 
 
 def register() -> None:

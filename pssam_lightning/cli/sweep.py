@@ -1,145 +1,146 @@
-"""A multirun: plan the jobs, hand the unfinished ones to Hydra's launcher, and compare the results."""
+"""A multirun. Hydra's sweeper names the jobs, and Hydra's launcher runs those that haven't finished.
 
+Between the two, `Sweep` sees a whole batch before any of it starts. So it can refuse a folder, record the
+plan, and keep a finished job out of the scheduler's queue. A grid is one batch, and a search is many.
+"""
+
+import math
 import sys
-import traceback
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.errors import HydraException
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from pssam_lightning.cli.command import EXPECTED, Invocation, describe
-from pssam_lightning.cli.folder import finished, locked, new_run
-from pssam_lightning.cli.job import Job, plain_config
-from pssam_lightning.cli.overrides import literal
-from pssam_lightning.cli.plan import ERROR, Entry, assign_folders, write_plan
-from pssam_lightning.cli.quiet import quiet_libraries
-from pssam_lightning.errors import InputError
-from pssam_lightning.files import write_text
+from pssam_lightning.cli.command import UNTIL_EXIT
+from pssam_lightning.cli.job import plain_config, run_job
+from pssam_lightning.cli.overrides import escape, literal
+from pssam_lightning.errors import InputError, describe
+from pssam_lightning.runs import plan
+from pssam_lightning.runs.baseline import Baseline
+from pssam_lightning.runs.config import checked
+from pssam_lightning.runs.folder import finished
+
+LAUNCHER = "hydra_plugins.pssam_lightning_launcher.ResumingLauncher"
 
 
-@dataclass(frozen=True)
-class Task:
-    """A job on its way to a worker."""
-
-    job: Job
-    folder: Path
-    overrides: list[str]
-    title: str
+def start(config: DictConfig) -> None:
+    if _is_grid(config):
+        config.hydra.sweeper.max_batch_size = None
+    elif config.objective is None or OmegaConf.is_list(config.hydra.sweeper.get("direction")):
+        raise InputError("A search needs one objective, a key of metrics.json such as objective=dr_loss.")
+    config.hydra.launcher = {"_target_": LAUNCHER, "_recursive_": False, "chosen": config.hydra.launcher}
 
 
-def sweep(invocation: Invocation) -> int:
-    folder = Path(invocation.config.hydra.sweep.dir).expanduser().absolute()
-    combinations = _combinations(invocation)
-    wanted, jobs = zip(
-        *(_compose(invocation, *numbered) for numbered in enumerate(combinations)), strict=True
-    )
-    if all(isinstance(job, InputError) for job in jobs):
-        raise jobs[0]
-    with locked(folder):
-        entries = assign_folders(folder, wanted)
-        write_plan(folder, entries)
-        tasks = []
-        for entry, job, overrides in zip(entries, jobs, combinations, strict=True):
-            place = folder / entry.folder
-            swept = [item for item in overrides if not all(item in other for other in combinations)]
-            title = " ".join([f"Job {entry.folder}", *swept])
-            if finished(place):
-                print(f"{title}: finished earlier")
-            elif isinstance(job, InputError):
-                _record_failure(place, title, job)
+def finish(config: DictConfig) -> int:
+    from pssam_lightning.cli.terminal import show_comparison
+
+    folder = Path(config.hydra.sweep.dir)
+    status = show_comparison(folder, folder, config.baseline, config.objective)
+    if config.objective is not None and (values := plan.objectives(folder, config.objective)):
+        best = (min if _worst(config) > 0 else max)(values, key=values.__getitem__)
+        print(f"\nThe best {config.objective} is {values[best]:.4g}, in {folder / best.folder}: {best.swept}")
+    return status
+
+
+class Sweep:
+    def __init__(self, context: HydraContext, config: DictConfig) -> None:
+        self.context, self.config, self.folder = context, config, Path(config.hydra.sweep.dir)
+        self.parallel = not config.hydra.launcher._target_.endswith(".BasicLauncher")
+        self.typed: Any = OmegaConf.to_container(config.hydra.overrides.task)
+        # The sweeper saves its config before it launches, but the folder may yet be refused.
+        config.hydra.sweep.dir = escape(UNTIL_EXIT.enter_context(TemporaryDirectory()))
+
+    def launch(self, batch: Sequence[Sequence[str]], first: int) -> list[JobReturn]:
+        self.config.hydra.sweep.dir = escape(str(self.folder))
+        grid, objective = _is_grid(self.config), self.config.objective
+        fixed = {*self.typed, *(set.intersection(*map(set, batch)) if grid else ())}
+        wanted = [self._entry(first + index, overrides, fixed) for index, overrides in enumerate(batch)]
+        if grid and all(entry.mistake for entry in wanted):
+            raise InputError(wanted[0].mistake)
+        if grid and self.config.baseline is not None:
+            Baseline.find(self.config.baseline, [entry.config for entry in wanted])
+        entries = (
+            plan.write_grid(self.folder, wanted) if grid else plan.add_trials(self.folder, wanted, self.typed)
+        )
+
+        pending = {}
+        for entry, overrides in zip(entries, batch, strict=True):
+            if finished(self.folder / entry.folder):
+                print(f"{entry.title}: finished earlier")
+            elif entry.mistake:
+                plan.record_failure(self.folder, entry, InputError(entry.mistake))
             else:
-                (place / ERROR).unlink(missing_ok=True)
-                tasks.append(Task(job, place, overrides, title))
-        if tasks:
-            print(f"Running {len(tasks)} of {len(entries)} jobs in {folder}", flush=True)
-            _launch(invocation, folder, tasks)
+                (self.folder / entry.folder / plan.ERROR).unlink(missing_ok=True)
+                pending[entry] = overrides
+        if pending:
+            if grid:
+                print(f"Running {len(pending)} of {len(entries)} jobs in {self.folder}")
+            self._run(pending, first)
+        # No job is reported as failed, since that would end the sweep.
+        values = {} if grid else plan.objectives(self.folder, objective)
+        worst = _worst(self.config)
+        return [JobReturn(status=JobStatus.COMPLETED, _return_value=values.get(e, worst)) for e in entries]
 
-        from pssam_lightning.cli.comparison_output import present
+    def _entry(self, number: int, overrides: Sequence[str], fixed: set[str]) -> plan.Entry:
+        composed = self.context.config_loader.load_sweep_config(self.config, list(overrides))
+        composed.hydra.job.num = number
+        HydraConfig.instance().set_config(composed)
+        with env_override(composed.hydra.job.env_set):
+            config = plain_config(composed)
+        if self.parallel and config["trainer"]["threads"] is None:
+            # Left alone, every job would take every core.
+            config["trainer"]["threads"] = composed.hydra.launcher.get("cpus_per_task") or 1
+        swept = " ".join(override for override in overrides if override not in fixed)
+        folder = Path(str(composed.hydra.sweep.subdir)).name
+        try:
+            return plan.Entry(folder, checked(config), swept)
+        except InputError as mistake:
+            return plan.Entry(folder, config, swept, str(mistake))
 
-        return present(folder, out=folder)
+    def _run(self, pending: dict[plan.Entry, Sequence[str]], first: int) -> None:
+        progress = sys.stdout.isatty() and not self.parallel
+        work = partial(_work, {entry.folder: entry for entry in pending}, progress)
+        launcher = Plugins.instance().instantiate_launcher(self.context, work, self.config)
+        place = f"hydra.sweep.dir={literal(str(self.folder))}"
+        sys.stdout.flush()
+        try:
+            launcher.launch(
+                [[*typed, place, f"hydra.sweep.subdir={literal(e.folder)}"] for e, typed in pending.items()],
+                first,
+            )
+        except HydraException:
+            raise
+        except (
+            Exception
+        ) as error:  # a worker was killed, or the scheduler said no: what finished still counts
+            print(f"The launcher stopped early. {describe(error)}", file=sys.stderr)
 
 
-def _combinations(invocation: Invocation) -> list[list[str]]:
-    """Each job's overrides, in the order of Hydra's basic sweeper."""
-    hydra = invocation.config.hydra
-    if hydra.runtime.choices["hydra/sweeper"] != "basic":
-        raise InputError("A sweep is a grid, so hydra/sweeper must be basic.")
-    configured = [f"{key}={values}" for key, values in (hydra.sweeper.params or {}).items()]
-    typed: Any = OmegaConf.to_container(hydra.overrides.task, resolve=False)
-    choices = {}
-    for override in OverridesParser.create(invocation.loader).parse_overrides(configured + typed):
-        key = override.get_key_element()
-        swept = override.is_sweep_override()
-        choices[key] = (
-            [f"{key}={v}" for v in override.sweep_string_iterator()] if swept else [str(override.input_line)]
-        )
-    return [list(combination) for combination in product(*choices.values())]
-
-
-def _compose(invocation: Invocation, number: int, overrides: list[str]) -> tuple[Entry, Job | InputError]:
-    composed = invocation.loader.load_sweep_config(invocation.config, overrides)
-    composed.hydra.job.num = number
-    config = plain_config(composed)
-    folder = Path(str(composed.hydra.sweep.subdir)).name
-    if _parallel(invocation) and config["trainer"]["threads"] is None:
-        # Left alone, every job would take every core.
-        config["trainer"]["threads"] = composed.hydra.launcher.get("cpus_per_task") or 1
+def _work(entries: dict[str, plan.Entry], progress: bool, composed: DictConfig) -> float | None:
+    """Runs the planned config, since a job's number changes when others are skipped."""
+    place = HydraConfig.get().sweep
+    sweep, entry = Path(place.dir), entries[place.subdir]
+    print(entry.title, flush=True)
     try:
-        job = Job.check(config)
-    except InputError as mistake:
-        return Entry(folder, config), mistake
-    return Entry(folder, job.config), job
-
-
-def _parallel(invocation: Invocation) -> bool:
-    return not invocation.config.hydra.launcher._target_.endswith(".BasicLauncher")
-
-
-def _launch(invocation: Invocation, folder: Path, tasks: Sequence[Task]) -> None:
-    config = invocation.config
-    launcher = Plugins.instance().instantiate_launcher(
-        hydra_context=HydraContext(invocation.loader, Callbacks(config)),
-        task_function=partial(_work, tasks, progress=sys.stdout.isatty() and not _parallel(invocation)),
-        config=config,
-    )
-    place = [f"hydra.sweep.dir={literal(str(folder))}"]
-    try:
-        launcher.launch(
-            [[*task.overrides, *place, f"hydra.sweep.subdir={literal(task.folder.name)}"] for task in tasks],
-            initial_job_idx=0,
-        )
-    except HydraException:
-        raise
-    except Exception as error:  # a worker was killed, or the scheduler said no: what finished still counts
-        print(f"The launcher stopped early. {describe(error)}", file=sys.stderr)
-
-
-def _work(tasks: Sequence[Task], _: DictConfig, progress: bool) -> None:
-    task = tasks[HydraConfig.get().job.num]
-    print(task.title, flush=True)
-    try:
-        with new_run(task.folder) as staging, quiet_libraries():
-            from pssam_lightning.cli.run import run_job
-
-            run_job(task.job, staging, progress)
+        return run_job(entry.config, sweep / entry.folder, composed.objective, progress)
     except Exception as error:
-        _record_failure(task.folder, task.title, error)
+        plan.record_failure(sweep, entry, error)
+        # For Hydra's callbacks. The error itself may not survive the way back from a worker.
+        raise RuntimeError(describe(error)) from None
 
 
-def _record_failure(folder: Path, title: str, error: Exception) -> None:
-    print(f"{title} failed. {describe(error)}", file=sys.stderr, flush=True)
-    details = "" if isinstance(error, EXPECTED) else "".join(traceback.format_exception(error))
-    with suppress(OSError):  # on a full disk the job is still listed, as unfinished
-        folder.mkdir(exist_ok=True)
-        write_text(folder / ERROR, f"{' '.join(describe(error).split())}\n{details}")
+def _is_grid(config: DictConfig) -> bool:
+    return config.hydra.sweeper._target_.endswith(".BasicSweeper")
+
+
+def _worst(config: DictConfig) -> float:
+    direction = config.hydra.sweeper.get("direction")
+    return -math.inf if getattr(direction, "name", direction) == "maximize" else math.inf

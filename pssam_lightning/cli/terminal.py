@@ -1,34 +1,53 @@
 """Results on the terminal."""
 
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pssam_lightning.cli.folder import Summary
-from pssam_lightning.cli.scores import BALANCE, EFFECTS, OWN_ERROR, PLUG_IN, SCORES, Cell
+from pssam_lightning.cli.quiet import quiet_libraries
+from pssam_lightning.runs.comparison import compare
+from pssam_lightning.runs.comparison_tables import Comparison
+from pssam_lightning.runs.folder import Summary
+from pssam_lightning.runs.scores import BALANCE, EFFECTS, OWN_ERROR, PLUG_IN, SCORES, Cell
 
 GAP = 3  # between columns
+MOST_WARNINGS = 4
 
 
-def show_words(summary: Summary) -> None:
+def show_run(folder: Path, scores: pd.DataFrame) -> None:
+    """The answer, and the main metrics from a row for each replicate."""
+    summary = Summary.read(folder)
     print(f"\n{summary.sentence}")
     for warning in summary.warnings:
         print(f"Warning: {warning}")
     for line in summary.left_out:
         print(line)
-
-
-def show_scores(scores: pd.DataFrame) -> None:
-    """The main metrics, from a row for each replicate."""
     keys = [*EFFECTS, *(PLUG_IN if PLUG_IN[0] in scores else ()), *SCORES, *BALANCE]
     rows = [[key, str(cell)] for key in keys if (cell := Cell.of(scores, key))]
     several = len(scores) > 1
     show_table(["metric", f"mean ± standard error, {len(scores)} replicates" if several else "value"], rows)
     if several and any(key in scores for key in EFFECTS):
         print(OWN_ERROR)
+
+
+def show_comparison(sweep: Path, out: Path | None, baseline: str | None, objective: str | None = None) -> int:
+    """Print the comparison, and save it in `out`. The status is 1 if a job failed."""
+    comparison = Comparison.of(compare(sweep, baseline), objective)
+    show_table(comparison.header, comparison.body, len(comparison.rows[0].labels))
+    print(*comparison.notes, *comparison.warnings[:MOST_WARNINGS], sep="\n")
+    if more := len(comparison.warnings[MOST_WARNINGS:]):
+        print(f"There are {more} more warnings, in comparison.md and in the jobs' reports.")
+    for failure in comparison.failures:
+        print(failure, file=sys.stderr)
+    if out is not None:
+        with quiet_libraries():
+            print(f"\nThe comparison is in {comparison.save(out)}.csv, .md, .tex and .png")
+    return 1 if comparison.failures else 0
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> None:

@@ -16,7 +16,7 @@ Text = Annotated[Any, "a string or a list of strings"]  # OmegaConf has no union
 @dataclass
 class Dataset(Section):
     prefix: ClassVar[str] = "dataset."
-    required: ClassVar[tuple[str, ...]] = ()  # the files that it can't do without
+    required: ClassVar[tuple[str, ...]] = ()  # the keys that it can't do without
     name: Any = field(default="", kw_only=True)  # Any, since LightningDataModule has a `name` too
 
     @classmethod
@@ -94,6 +94,13 @@ class UserTable(Dataset):
     sheet: str | None = None
 
 
+@dataclass
+class CustomDataset(Dataset):
+    required: ClassVar[tuple[str, ...]] = ("module",)
+    name: Any = field(default="custom", kw_only=True)
+    module: Any = None  # a LightningDataModule
+
+
 DATASETS: dict[str, type[Dataset]] = {
-    kind.name: kind for kind in (IHDP, Jobs, Npz, MLST, Sources, NHEFS, UserTable)
+    kind.name: kind for kind in (IHDP, Jobs, Npz, MLST, Sources, NHEFS, UserTable, CustomDataset)
 }

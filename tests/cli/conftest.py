@@ -1,4 +1,5 @@
 import io
+import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -81,3 +82,12 @@ def snapshot():
 @pytest.fixture(autouse=True)
 def work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    sys.modules.pop("mine", None)
+
+
+@pytest.fixture
+def mine(tmp_path):
+    """A user's own module, in the working folder."""
+    return shutil.copy(Path(__file__).with_name("mine.py"), tmp_path)

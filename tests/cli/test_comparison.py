@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pssam_lightning.cli.comparison import compare
-from pssam_lightning.cli.comparison_plot import panels
-from pssam_lightning.cli.folder import Summary
-from pssam_lightning.cli.job import write_config
-from pssam_lightning.cli.plan import finished_jobs, write_plan
 from pssam_lightning.cli.terminal import show_table
+from pssam_lightning.runs.comparison import compare
+from pssam_lightning.runs.comparison_plot import panels
+from pssam_lightning.runs.config import write_config
+from pssam_lightning.runs.folder import Summary
+from pssam_lightning.runs.plan import finished_jobs, write_plan
 
 SWEEP = Path("sweep")
 
@@ -121,3 +121,27 @@ def test_a_narrow_terminal_breaks_no_number(monkeypatch, capsys):
 def test_on_a_users_table_the_plug_in_att_gets_no_error_from_refits(evaluate):
     job({"att": [3.0, 3.0], "att_se": 0.5, "att_plugin": [2.0, 2.002]})
     assert "3.000 ± 0.500 2.001 Mean" in " ".join(evaluate("run=sweep").out.split())
+
+
+@pytest.mark.parametrize(
+    ("baseline", "partners"),
+    [
+        ("tarnet", [None, None, 0, 1, None]),
+        ("model=cfr", [2, 3, None, None, None]),
+        ("model.steps=60", [1, None, 3, None, None]),
+        ("seed=1", [None, None, None, 4, None]),
+    ],
+)
+def test_a_row_is_paired_with_the_baseline_that_is_otherwise_like_it(baseline, partners):
+    for name, steps, seed in [
+        ("tarnet", 30, 0),
+        ("tarnet", 60, 0),
+        ("cfr", 30, 0),
+        ("cfr", 60, 0),
+        ("cfr", 60, 1),
+    ]:
+        job({"pehe": [1.0]}, model={"name": name, "steps": steps}, seed=seed)
+    rows = compare(SWEEP, baseline)
+    assert [row.baseline and row.baseline.name for row in rows] == [
+        None if partner is None else rows[partner].name for partner in partners
+    ]

@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, field
 import pytest
 
 from pssam_lightning.cli.command import CONF, execute
-from pssam_lightning.cli.job import Job, plain_config, read_config, write_config
+from pssam_lightning.cli.job import plain_config
 from pssam_lightning.cli.overrides import quote
+from pssam_lightning.runs.config import checked, read_config, settings_of, write_config
 from pssam_lightning.settings import AUGMENTS, MODELS, Augment, Settings
 from pssam_lightning.settings.datasets import DATASETS, UserTable
 
@@ -16,16 +17,16 @@ def compose(monkeypatch):
     def call(*arguments):
         configs = []
         monkeypatch.setattr(sys, "argv", ["train", *arguments])
-        assert execute("train", lambda invocation: configs.append(plain_config(invocation.config)) or 0) == 0
+        assert execute("train", lambda config: configs.append(plain_config(config))) == 0
         return configs[0]
 
     return call
 
 
 def test_defaults_are_those_of_the_dataclasses(compose):
-    job = Job.check(compose("model=tarnet"))
-    assert job.settings == Settings(model=MODELS["tarnet"]())
-    assert (job.dataset.name, job.config["experiment"]) == ("ihdp", None)
+    config = compose("model=tarnet")
+    assert settings_of(config) == Settings(model=MODELS["tarnet"]())
+    assert (config["dataset"]["name"], config["experiment"]) == ("ihdp", None)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -79,9 +80,18 @@ def test_a_users_experiment_follows_the_model_and_is_named(compose, tmp_path):
     assert (config["experiment"], config["dataset"]["name"], config["seed"]) == ("mine", "jobs", 7)
 
 
+@pytest.mark.parametrize("flag", ["--config-path", "-cp", "--config-dir"])
+def test_a_users_primary_config_builds_on_ours(compose, tmp_path, flag):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/study.yaml").write_text("defaults: [train, _self_, override model: cfr]\nseed: 5\n")
+    config = compose("folds=3", flag, "own", "model.steps=9", "--config-name", "study")
+    assert [config["seed"], config["folds"], config["model"]["steps"]] == [5, 3, 9]
+    assert config["model"]["name"] == "cfr"
+
+
 @pytest.mark.parametrize("name", [path.stem for path in sorted(CONF.glob("experiment/*.yaml"))])
 def test_every_experiment_composes(compose, name):
-    assert Job.check(compose(f"experiment={name}")).config["experiment"] == name
+    assert checked(compose(f"experiment={name}"))["experiment"] == name
 
 
 def test_names_need_no_quotes_and_keep_their_spelling(compose, tmp_path):
@@ -134,6 +144,13 @@ def test_any_quoted_text_arrives_as_it_was(compose):
         ("-m dataset=table dataset.path=absent.csv augment=none,gan", "absent.csv"),
         ("-m augment=none,gann", "no augment 'gann'"),
         ("-m seed=interval(1,2)", "sweep"),
+        ("-m model=tarnet,auto model.steps=3", "chosen model has no setting model.steps"),
+        ("-m model=tarnet,cfr baseline=dcn", "baseline=dcn matches no job"),
+        ("-m hydra/sweeper=optuna seed=1,2", "needs one objective"),
+        ("--config-dir absent", "absent"),
+        ("--config-path absent", "absent"),
+        ("--config-name absent", "no config 'absent'"),
+        ("dataset=custom", "needs dataset.module._target_"),
         ("first_replicate=1001", "goes past"),
     ],
 )

@@ -64,6 +64,8 @@ def test_the_commands_run(page, train, evaluate):
             continue  # templates; the launchers have tests of their own
         if {"dataset=sources", "experiment=paper_prognostic"} & set(arguments):
             arguments += ["dataset.rows=200", "dataset.covariates=8"]
+        if "hydra/sweeper=optuna" in arguments:
+            arguments.append("hydra.sweeper.n_trials=2")
         if "dataset=mlst" in arguments:
             arguments += ["dataset.isolates=200", "dataset.sites=100"]
         done = {"train": train, "evaluate": evaluate}[name](*one_job_each(arguments))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from pssam_lightning.cli.folder import locked, new_run
 from pssam_lightning.errors import InputError
+from pssam_lightning.runs.folder import locked, new_run
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -52,7 +52,7 @@ def test_a_signal_in_training_leaves_no_result_and_a_usable_folder(start, train,
     assert process.returncode == (130 if number == signal.SIGINT else -number)
     assert not list(Path("runs/one").glob("[a-z]*"))
     assert train(*small).status == 0
-    assert len(list(Path("runs/one/tensorboard").iterdir())) == 1
+    assert len(list(Path("runs/one/tensorboard").glob("events*"))) == 1
 
 
 @posix
@@ -86,7 +86,7 @@ def test_runs_in_the_same_second_get_folders_of_their_own(train, monkeypatch):
         folders.append(folder)
         raise InputError("enough")
 
-    monkeypatch.setattr("pssam_lightning.cli.train.new_run", note)
+    monkeypatch.setattr("pssam_lightning.cli.job.new_run", note)
     monkeypatch.setattr("hydra.core.utils.datetime", Clock())
     train()
     train()

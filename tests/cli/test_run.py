@@ -9,8 +9,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pssam_lightning import prediction
-from pssam_lightning.cli.folder import RESULTS
 from pssam_lightning.runs import storage
+from pssam_lightning.runs.folder import RESULTS
 
 ODD = "${oc.env:HOME}"
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
+from scipy.stats import ttest_rel
 
-from pssam_lightning.cli.job import read_config
+from pssam_lightning.runs.config import read_config, write_config
 
 
 def scores(folder):
@@ -108,3 +110,73 @@ def test_the_slurm_configs_compose(start):
         "train.py", "hydra/launcher=slurm_gpu", "--cfg", "hydra", "-p", "hydra.launcher"
     ).communicate()
     assert all(line in out for line in ("SlurmLauncher", "gpus_per_node: 1", "cpus_per_task: 2"))
+
+
+def test_models_are_swept_with_a_key_of_theirs_and_tested_against_each_other(train, evaluate, settings):
+    arguments = [*settings[1:], "augment=none", "hydra.sweep.dir=sweep"]
+    done = train("-m", "model=tarnet,cfr", *arguments, "model.head=[8,8]", "baseline=model=tarnet")
+    assert (done.status, done.err) == (0, "")
+    assert "against model=tarnet" in done.out
+    assert "Job 1 model=cfr\n" in done.out
+    model = read_config(Path("sweep/1"))["model"]
+    assert (model["name"], model["steps"], model["head"]) == ("cfr", 4, [8, 8])
+    p = ttest_rel(scores("sweep/0").pehe, scores("sweep/1").pehe).pvalue
+    assert pd.read_csv("sweep/comparison.csv").pehe_p.fillna(-1).tolist() == pytest.approx([-1, p])
+    assert evaluate("run=sweep", "baseline=cfr").status == 0
+    assert pd.read_csv("sweep/comparison.csv").pehe_p.fillna(-1).tolist() == pytest.approx([p, -1])
+
+
+def test_hydras_callbacks_and_env_set_reach_every_job(train, settings, mine):
+    hydra = "+hydra.callbacks.mine._target_=mine.Diary", "+hydra.job.env_set.COLOUR=red${hydra.job.num}"
+    arguments = *settings, "augment=none", "objective=pehe", "report.unit=${oc.env:COLOUR}"
+    assert train("-m", *arguments, *hydra, "first_replicate=1001,1", "hydra.sweep.dir=sweep").status == 1
+    pehe = json.loads(Path("sweep/1/metrics.json").read_text())["pehe"]
+    assert Path("diary.txt").read_text().splitlines() == ["red0", "failed", "red1", str(pehe), "end"]
+    Path("diary.txt").unlink()
+    done = train(*arguments, hydra[0], "+hydra.job.env_set.COLOUR=blue", "first_replicate=1001")
+    assert (done.status, done.err.count("\n")) == (1, 1)
+    assert Path("diary.txt").read_text().splitlines() == ["blue", "failed"]
+
+
+def test_a_sweep_resumes_with_another_logger_and_without_keys_that_came_later(train, settings, sweep):
+    config = read_config(sweep / "0")
+    del config["logger"], config["model"]["tails"], config["dataset"]["realisation"]
+    write_config(sweep / "0", config)
+    done = train("-m", *settings, "augment=none,gan", "logger=csv", "hydra.sweep.dir=sweep")
+    assert (done.status, done.out.count("finished earlier"), "(p=" in done.out) == (0, 2, True)
+
+
+SEARCH = [
+    "-m",
+    "hydra/sweeper=optuna",
+    "hydra.sweeper.sampler.seed=0",
+    "augment=none",
+    "hydra.sweep.dir=search",
+]
+
+
+@pytest.mark.parametrize(("direction", "choose"), [("minimize", min), ("maximize", max)])
+def test_a_search_outlives_failed_trials_and_shows_the_best(train, tiny, direction, choose):
+    arguments = [*SEARCH, *tiny, "objective=pehe", f"hydra.sweeper.direction={direction}"]
+    arguments.append("model.rate=interval(-0.1,0.1)")  # a rate below 0 is refused
+    done = train(*arguments, "hydra.sweeper.n_trials=5")
+    pehe = {
+        path.parent: json.loads(path.read_text())["pehe"] for path in Path("search").glob("*/metrics.json")
+    }
+    assert (done.status, len(pehe), len(list(Path("search").glob("*/error.txt")))) == (1, 4, 1)
+    best = choose(pehe, key=pehe.get)
+    rate = read_config(best)["model"]["rate"]
+    assert done.out.endswith(f"{best.absolute()}: model.rate={rate}\n")
+    found = yaml.safe_load(Path("search/optimization_results.yaml").read_text())
+    assert (found["best_params"], found["best_value"]) == ({"model.rate": rate}, pehe[best])
+
+    assert train(*arguments, "hydra.sweeper.n_trials=6").out.count("finished earlier") == 4
+    assert len(pd.read_csv("search/comparison.csv")) == 6
+    assert "another sweep" in train(*arguments, "seed=1").err
+
+
+def test_a_mistyped_objective_ends_the_search_at_once(train, tiny):
+    done = train(*SEARCH, *tiny, "objective=peeh", "model.rate=interval(0.01,0.1)", "hydra.sweeper.n_jobs=1")
+    assert done.status == 1
+    assert "objective=peeh is no key of metrics.json. Did you mean pehe?" in done.err
+    assert len(list(Path("search").glob("[0-9]*"))) == 1

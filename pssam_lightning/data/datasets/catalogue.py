@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pssam_lightning.data.datasets.custom import adopt
 from pssam_lightning.data.datasets.ihdp import IHDPDataModule
 from pssam_lightning.data.datasets.jobs import JobsDataModule
 from pssam_lightning.data.datasets.mlst import MLSTDataModule
@@ -20,6 +21,7 @@ DATAMODULES: dict[str, Callable[..., CohortDataModule]] = {
     "sources": SourcesDataModule,
     "nhefs": NHEFSDataModule,
     "table": TableDataModule,
+    "custom": adopt,
 }
 
 

@@ -1,4 +1,4 @@
-"""A sweep's jobs as rows of a table: shards joined, labelled, and tested against augment=none."""
+"""A sweep's jobs as rows of a table: shards joined, labelled, and tested against a baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from pssam_lightning.cli.folder import Summary, finished
-from pssam_lightning.cli.job import Config, flatten, read_config, same_work
-from pssam_lightning.cli.plan import ERROR, Entry, read_plan
-from pssam_lightning.cli.scores import ERRORS, Cell, read_scores
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.comparison import paired_p_value
+from pssam_lightning.runs.baseline import Baseline
+from pssam_lightning.runs.config import TARGET, Config, read_config, work
+from pssam_lightning.runs.folder import Summary, finished
+from pssam_lightning.runs.plan import ERROR, Entry, read_plan
+from pssam_lightning.runs.scores import ERRORS, Cell, read_scores
 from pssam_lightning.settings.datasets import DATASETS
 
 NAMES = ("experiment", "dataset.name", "model.name", "augment.name")
@@ -29,6 +30,7 @@ class Row:
     failures: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     baseline: "Row | None" = None
+    against: str = ""  # what marks the baseline, such as augment=none
 
     @property
     def name(self) -> str:
@@ -54,10 +56,12 @@ class Row:
         return paired_p_value(pairs[:, 0], pairs[:, 1], test_to_train)
 
 
-def compare(sweep: Path) -> list[Row]:
+def compare(sweep: Path, against: str | None = None) -> list[Row]:
+    entries = read_plan(sweep)
+    baseline = Baseline() if against is None else Baseline.find(against, [entry.config for entry in entries])
     rows: list[Row] = []
-    for entry in read_plan(sweep):
-        settings = flatten({k: v for k, v in entry.config.items() if k not in ("trainer", "first_replicate")})
+    for entry in entries:
+        settings = {key: value for key, value in work(entry.config).items() if key != "first_replicate"}
         row = next((row for row in rows if row.settings == settings), None)
         if row is None:
             rows.append(row := Row(settings))
@@ -71,11 +75,23 @@ def compare(sweep: Path) -> list[Row]:
         joined = pd.concat([row.scores, scores]) if len(row.scores) else scores
         row.scores = joined[~joined.index.duplicated()].sort_index()  # shards may overlap
     _label(rows)
-    plain = [row for row in rows if row.settings.get("augment.name") == "none" and len(row.scores)]
+    references = [row for row in rows if baseline.holds(row.settings)]
     for row in rows:
-        if row.settings.get("augment.name") != "none":
-            row.baseline = next((other for other in plain if _unaugmented(other) == _unaugmented(row)), None)
+        if not baseline.holds(row.settings):
+            row.baseline, row.against = _nearest(row, references, baseline), str(baseline)
     return rows
+
+
+def _nearest(row: Row, references: Sequence[Row], baseline: Baseline) -> Row | None:
+    """Of the baseline's rows with otherwise equal settings, the one with most in common."""
+    alike = [
+        other for other in references if baseline.others(other.settings) == baseline.others(row.settings)
+    ]
+    return max(
+        alike,
+        key=lambda other: sum(other.settings.get(key) == value for key, value in row.settings.items()),
+        default=None,
+    )
 
 
 def _results(sweep: Path, entry: Entry) -> tuple[Summary, pd.DataFrame]:
@@ -84,23 +100,20 @@ def _results(sweep: Path, entry: Entry) -> tuple[Summary, pd.DataFrame]:
         if (folder / ERROR).is_file():
             raise InputError((folder / ERROR).read_text(encoding="utf-8").partition("\n")[0])
         raise InputError("It left no result: it was stopped, or it is still queued or running.")
-    if not same_work(read_config(folder), entry.config):
+    if work(read_config(folder)) != work(entry.config):
         raise InputError("Its folder holds the results of another config.")
     return Summary.read(folder), read_scores(folder)
 
 
-def _unaugmented(row: Row) -> Config:
-    return {key: value for key, value in row.settings.items() if not key.startswith("augment.")}
-
-
 def _label(rows: Sequence[Row]) -> None:
-    """By the names that differ, and by any other setting that tells apart rows which those don't."""
+    """By the names and classes that differ, and by any setting that tells apart rows which those don't."""
 
     def kinds(keys: Sequence[str]) -> int:
         return len({tuple(repr(row.settings.get(key)) for key in keys) for row in rows})
 
-    keys = [key for key in NAMES if kinds([key]) > 1]
-    for key in dict.fromkeys(key for row in rows for key in row.settings):
+    every = list(dict.fromkeys(key for row in rows for key in row.settings))
+    keys = [key for key in (*NAMES, *(key for key in every if key.endswith(TARGET))) if kinds([key]) > 1]
+    for key in every:
         if kinds([*keys, key]) > kinds(keys):
             keys.append(key)
     for key in keys or NAMES[1:]:
@@ -108,4 +121,6 @@ def _label(rows: Sequence[Row]) -> None:
         if key in FILE_KEYS and len(paths := set(texts) - {""}) > 1:
             texts = [text.removeprefix(commonpath(list(paths))).lstrip("/\\") for text in texts]
         for row, text in zip(rows, texts, strict=True):
-            row.labels[key.removesuffix(".name")] = text
+            row.labels[key.removesuffix(f".{TARGET}") if key not in NAMES else key.removesuffix(".name")] = (
+                text
+            )

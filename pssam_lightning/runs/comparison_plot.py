@@ -9,8 +9,8 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pssam_lightning.cli.comparison import Row
-from pssam_lightning.cli.scores import PLUG_IN
+from pssam_lightning.runs.comparison import Row
+from pssam_lightning.runs.scores import PLUG_IN
 
 MAIN_SCORES = ("pehe", "policy_risk", "att", "smd_augmented")  # the first that a row has
 Boxes = list[tuple[str, pd.Series]]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pssam_lightning.cli.folder import REPLICATES
 from pssam_lightning.errors import InputError
+from pssam_lightning.runs.folder import REPLICATES
 
 ERRORS = ("pehe", "ate_error", "noisy_mae", "att_error", "policy_risk")  # on test rows; lower is better
 SCORES = (

@@ -1,38 +1,50 @@
 """Training one job and writing its files."""
 
 import json
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
 from pssam_lightning import pipeline, report
 from pssam_lightning.analysis.findings import Findings, analyse
-from pssam_lightning.cli.folder import METRICS, REPLICATES, SUMMARY, Summary
-from pssam_lightning.cli.job import Job, flatten, write_config
-from pssam_lightning.data.datasets.catalogue import datamodule
+from pssam_lightning.data.datasets.module import CohortDataModule
+from pssam_lightning.errors import InputError
 from pssam_lightning.files import write_text
 from pssam_lightning.records import Result
 from pssam_lightning.report.figures import propensity_histograms
 from pssam_lightning.report.sources import sources_figure
 from pssam_lightning.runs import export, storage
+from pssam_lightning.runs.config import Config, flatten, write_config
+from pssam_lightning.runs.folder import METRICS, REPLICATES, SUMMARY, Summary
+from pssam_lightning.settings import Settings
 
 
-def run_job(job: Job, folder: Path, progress: bool) -> tuple[Summary, pd.DataFrame]:
-    """Returns what to tell the user, and the scores with a row for each replicate."""
-    logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
-    with closing(logger.experiment):
-        result = pipeline.run(datamodule(job.dataset), job.settings, progress=progress, logger=logger)
+def train_and_write(
+    data: CohortDataModule,
+    settings: Settings,
+    config: Config,
+    folder: Path,
+    logger: Logger | None,
+    progress: bool,
+) -> None:
+    with _finalized(logger):
+        result = pipeline.run(data, settings, progress=progress, logger=logger)
         metrics = {key: value for key, value in result.metrics.items() if np.isfinite(value)}
-        _log(logger, job, result, metrics)
+        if isinstance(logger, TensorBoardLogger):
+            _log_histograms(logger, result)
+            logger.log_hyperparams(flatten(config), metrics)  # its HParams tab takes both at once
+        elif logger is not None:
+            logger.log_hyperparams(flatten(config))
+            logger.log_metrics(metrics)
     findings = analyse(result)
     summary = _summary(result, findings)
     scores = result.scores.filter(list(metrics))
 
-    write_config(folder, job.config)
+    write_config(folder, config)
     storage.save_models(
         folder / storage.RUN_SUBFOLDER, result.study, result.models, metrics, scores.index.tolist()
     )
@@ -49,10 +61,24 @@ def run_job(job: Job, folder: Path, progress: bool) -> tuple[Summary, pd.DataFra
     if "source_correlation" in metrics:
         sources_figure(result.first).savefig(folder / "sources.png", dpi=150)
     write_text(folder / METRICS, json.dumps(metrics, indent=2))  # last: it marks the run as whole
-    return summary, scores
 
 
-def _log(logger: TensorBoardLogger, job: Job, result: Result, metrics: dict[str, float]) -> None:
+@contextmanager
+def _finalized(logger: Logger | None) -> Iterator[None]:
+    if logger is None:
+        yield
+        return
+    if not isinstance(logger, Logger):
+        raise InputError(f"logger is a {type(logger).__name__}. It must be a Logger of pytorch_lightning.")
+    status = "failed"
+    try:
+        yield
+        status = "success"
+    finally:
+        logger.finalize(status)
+
+
+def _log_histograms(logger: TensorBoardLogger, result: Result) -> None:
     fit = result.first
     groups = {
         "control": fit.balanced.propensity[fit.replicate.train.t == 0],
@@ -62,7 +88,6 @@ def _log(logger: TensorBoardLogger, job: Job, result: Result, metrics: dict[str,
         groups["synthetic"] = fit.balanced.synthetic.propensity
     for name, scores in groups.items():
         logger.experiment.add_histogram(f"propensity/{name}", scores, 0, bins=np.linspace(0, 1, 41))
-    logger.log_hyperparams(flatten(job.config), metrics)
 
 
 def _summary(result: Result, findings: Findings) -> Summary:

@@ -1,23 +1,20 @@
-"""A sweep's comparison on the terminal, and as CSV, Markdown, LaTeX and a plot."""
+"""A sweep's comparison as text, and as CSV, Markdown, LaTeX and a plot."""
 
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from pssam_lightning.cli.comparison import Row, compare
-from pssam_lightning.cli.comparison_plot import save_plot
-from pssam_lightning.cli.plan import COMPARISON
-from pssam_lightning.cli.quiet import quiet_libraries
-from pssam_lightning.cli.scores import EFFECTS, ERRORS, OWN_ERROR, PLUG_IN, SCORES
-from pssam_lightning.cli.terminal import show_table
 from pssam_lightning.files import whole_file, write_text
+from pssam_lightning.runs.comparison import Row
+from pssam_lightning.runs.comparison_plot import save_plot
 from pssam_lightning.runs.export import write_csv
+from pssam_lightning.runs.plan import COMPARISON
+from pssam_lightning.runs.scores import EFFECTS, ERRORS, OWN_ERROR, PLUG_IN, SCORES
 
-MOST_WARNINGS = 4  # on the terminal
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -31,28 +28,31 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def present(sweep: Path, out: Path | None) -> int:
-    """Print the comparison, and save it in `out`. The status is 1 if a job failed."""
-    rows = compare(sweep)
-    header, body = _text_table(rows)
-    notes, warnings = _notes(rows, header), _warnings(rows)
-    failures = [f"{row.name}: {failure}" for row in rows for failure in row.failures]
-    show_table(header, body, len(rows[0].labels))
-    print(*notes, *warnings[:MOST_WARNINGS], sep="\n")
-    if more := len(warnings[MOST_WARNINGS:]):
-        print(f"There are {more} more warnings, in {COMPARISON}.md and in the jobs' reports.")
-    for failure in failures:
-        print(failure, file=sys.stderr)
-    if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
-        stem = out / COMPARISON
-        write_csv(_numbers(rows), stem.with_suffix(".csv"))
-        write_text(stem.with_suffix(".md"), markdown(header, body, notes + failures + warnings))
-        write_text(stem.with_suffix(".tex"), latex(header, body, notes + failures))
-        with whole_file(stem.with_suffix(".png")) as draft, quiet_libraries():
-            save_plot(rows, draft)
-        print(f"\nThe comparison is in {stem}.csv, .md, .tex and .png")
-    return 1 if failures else 0
+@dataclass(frozen=True)
+class Comparison:
+    rows: Sequence[Row]
+    header: list[str]
+    body: list[list[str]]
+    notes: list[str]
+    warnings: list[str]
+    failures: list[str]
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], objective: str | None = None) -> "Comparison":
+        header, body = _text_table(rows, objective)
+        failures = [f"{row.name}: {failure}" for row in rows for failure in row.failures]
+        return cls(rows, header, body, _notes(rows, header), _warnings(rows), failures)
+
+    def save(self, folder: Path) -> Path:
+        """Returns the files' common stem."""
+        folder.mkdir(parents=True, exist_ok=True)
+        stem, notes = folder / COMPARISON, self.notes + self.failures
+        write_csv(_numbers(self.rows), stem.with_suffix(".csv"))
+        write_text(stem.with_suffix(".md"), markdown(self.header, self.body, notes + self.warnings))
+        write_text(stem.with_suffix(".tex"), latex(self.header, self.body, notes))
+        with whole_file(stem.with_suffix(".png")) as draft:
+            save_plot(self.rows, draft)
+        return stem
 
 
 def markdown(header: Sequence[str], body: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
@@ -82,8 +82,10 @@ def _shown(row: Row) -> Sequence[str]:
     return (*EFFECTS, *plug_in, "smd_augmented", "ks_augmented")
 
 
-def _text_table(rows: Sequence[Row]) -> tuple[list[str], list[list[str]]]:
-    keys = list(dict.fromkeys(key for row in rows for key in _shown(row) if key in row.scores))
+def _text_table(rows: Sequence[Row], objective: str | None) -> tuple[list[str], list[list[str]]]:
+    keys = list(
+        dict.fromkeys(key for row in rows for key in (objective or "", *_shown(row)) if key in row.scores)
+    )
     status = any(row.failures for row in rows)
     header = [*rows[0].labels, *["status"] * status, "n", *keys]
     return header, [
@@ -106,7 +108,7 @@ def _numbers(rows: Sequence[Row]) -> pd.DataFrame:
             if not key.endswith(("_se", "_low", "_high")) and (cell := row.cell(key)):
                 record |= {key: cell.mean, f"{key}_se": cell.se}
                 record |= {f"{key}_p": cell.p} if key in ERRORS else {}
-        records.append(record)
+        records.append(record | {"baseline": row.baseline.name if row.baseline else None})
     return pd.DataFrame(records)
 
 
@@ -124,7 +126,8 @@ def _notes(rows: Sequence[Row], header: Sequence[str]) -> list[str]:
         if any((cell := row.cell(key)) and cell.p is not None for key in ERRORS)
     }
     if tested:
-        notes.append("p: two-sided paired t test against augment=none, unadjusted for the number of tests.")
+        against = next(row.against for row in rows if row.against)
+        notes.append(f"p: two-sided paired t test against {against}, unadjusted for the number of tests.")
     if False in tested:
         notes.append("Where replicates are splits of the same rows, p has Nadeau and Bengio's correction.")
     return notes

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pssam_lightning.cli.job import CONFIG
 from pssam_lightning.errors import InputError
+from pssam_lightning.runs.config import CONFIG
 
 METRICS = "metrics.json"
 REPLICATES = "replicates.csv"
@@ -50,6 +50,13 @@ def finished(folder: Path) -> bool:
     return (folder / METRICS).is_file()
 
 
+def read_metrics(folder: Path) -> dict[str, float]:
+    try:
+        return json.loads((folder / METRICS).read_bytes())
+    except ValueError as error:
+        raise InputError(f"{folder / METRICS} is damaged.") from error
+
+
 @contextmanager
 def new_run(folder: Path) -> Iterator[Path]:
     """A place to write a run's files, which join `folder` once `metrics.json` is among them."""
@@ -71,23 +78,33 @@ def new_run(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Have a folder to oneself. The lock dies with its process, and new folders left empty are removed."""
+    """Have a folder to oneself. The lock dies with its process."""
+    with made(folder):
+        lock = FileLock(folder / ".pssam.lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another run is writing to {folder}. Choose another folder.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+            with suppress(OSError):
+                Path(lock.lock_file).unlink(missing_ok=True)
+
+
+@contextmanager
+def made(folder: Path) -> Iterator[None]:
+    """The folder exists within the block. New folders that are left empty are removed."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Results need a folder.")
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".pssam.lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Choose another folder.") from None
     try:
         yield
     finally:
-        lock.release()
         with suppress(OSError):
-            Path(lock.lock_file).unlink(missing_ok=True)
-            for path in made:
+            for path in new:
                 path.rmdir()
 
 

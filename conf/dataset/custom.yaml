@@ -1,0 +1,2 @@
+# Your own LightningDataModule: give dataset.module._target_.
+defaults: [base_custom]

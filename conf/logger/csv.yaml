@@ -1,0 +1,2 @@
+# Losses in the run's logs/metrics.csv.
+_target_: pytorch_lightning.loggers.CSVLogger

@@ -1,0 +1,2 @@
+# No record of the losses.
+_target_: null

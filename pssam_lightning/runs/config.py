@@ -1,0 +1,147 @@
+"""One run's config as plain values: checked before torch is imported, and saved in the run folder."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pssam_lightning.errors import InputError
+from pssam_lightning.settings import MODELS, Settings
+from pssam_lightning.settings.datasets import DATASETS, Dataset
+
+Config = dict[str, Any]
+CONFIG = "config.yaml"
+TARGET = "_target_"  # marks a mapping that stands for an object of the user's
+NOT_SETTINGS = ("experiment", "dataset", "logger", "input_sha256")
+# What changes where a job runs or what it records, but not its result.
+INCIDENTAL = (
+    "logger",
+    *(f"trainer.{key}" for key in ("accelerator", "device", "graphs", "threads", "checkpoint_seconds")),
+)
+
+
+def checked(config: Config) -> Config:
+    """With its files' hashes. Raises InputError for all that shows without reading data or importing code."""
+    hashes = input_hashes(dataset_of(config))
+    if not any(targets({key: value for key, value in config.items() if key not in NOT_SETTINGS})):
+        settings_of(config)
+    return {**config, "input_sha256": hashes}
+
+
+def with_absolute_paths(config: Config, start: Path) -> Config:
+    dataset = config.get("dataset")
+    if not isinstance(dataset, dict) or dataset.get("name") not in DATASETS:
+        raise InputError(f"Choose a data set with dataset=NAME, from: {', '.join(DATASETS)}.")
+    files = [key for key in DATASETS[dataset["name"]].files() if dataset.get(key) is not None]
+    return {
+        **config,
+        "dataset": dataset | {key: str(start / Path(dataset[key]).expanduser()) for key in files},
+    }
+
+
+def settings_of(config: Config) -> Settings:
+    try:
+        return Settings.from_dict({key: value for key, value in config.items() if key not in NOT_SETTINGS})
+    except (TypeError, KeyError) as error:
+        raise InputError(f"The config has a key too many or too few: {error}.") from error
+
+
+def dataset_of(config: Config) -> Dataset:
+    """The class comes from a fixed table, since a saved config must not choose what code runs."""
+    try:
+        dataset = DATASETS[config["dataset"]["name"]](**config["dataset"])
+    except (TypeError, KeyError) as error:
+        raise InputError(f"The data set's config has a key too many or too few: {error}.") from error
+    for key in dataset.required:
+        if getattr(dataset, key) is None:
+            needed = f"{key}, the path of a file" if key in dataset.files() else f"{key}.{TARGET}, a class"
+            raise InputError(f"dataset={dataset.name} needs dataset.{needed}.")
+    return dataset
+
+
+def targets(value: Any) -> Iterator[Any]:
+    """Every name that building `value` would import."""
+    if isinstance(value, Mapping) and TARGET in value:
+        yield value[TARGET]
+    for item in value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ():
+        yield from targets(item)
+
+
+def input_hashes(dataset: Dataset) -> dict[str, str]:
+    hashes = {}
+    for key in dataset.files():
+        if (path := getattr(dataset, key)) is not None:
+            with existing_file(f"dataset.{key}", path).open("rb") as file:
+                hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
+
+
+def existing_file(key: str, name: str) -> Path:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"{key}: {path} is a folder." if path.is_dir() else f"{key}: there is no file {path}."
+        )
+    return path
+
+
+def work(config: Config) -> Config:
+    """What decides a job's result, under dotted keys. Keys that an older config lacks have their defaults."""
+    flat = flatten(config)
+    chosen = {
+        "model": MODELS.get(flat.get("model.name", "")),
+        "dataset": DATASETS.get(flat.get("dataset.name", "")),
+    }
+    defaults = _defaults(Settings) | {group: _defaults(kind) for group, kind in chosen.items()}
+    flat |= {key: value for key, value in flatten(defaults).items() if key not in flat}
+    return {
+        key: value for key, value in flat.items() if key not in INCIDENTAL and not key.startswith("logger.")
+    }
+
+
+def _defaults(kind: Any) -> Config:
+    values: Config = {}
+    for entry in fields(kind) if kind else ():
+        if is_dataclass(entry.type):
+            values[entry.name] = _defaults(entry.type)
+        else:
+            values[entry.name] = (
+                entry.default if entry.default_factory is MISSING else entry.default_factory()
+            )
+    return values
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Config:
+    """Values under the dotted keys of the command line."""
+    flat: Config = {}
+    for key, value in config.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # PyYAML leaves 1e3 bare, which other readers of YAML take for a number.
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if text.isidentifier() else "'")
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def write_config(folder: Path, config: Config) -> None:
+    text = yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
+    (folder / CONFIG).write_text(text, encoding="utf-8")
+
+
+def read_config(folder: Path) -> Config:
+    """Plain YAML: OmegaConf would expand whatever looks like an interpolation."""
+    try:
+        config = yaml.safe_load((folder / CONFIG).read_bytes())
+    except (FileNotFoundError, yaml.YAMLError):
+        config = None
+    if not isinstance(config, dict):
+        raise InputError(f"{folder / CONFIG} is missing or damaged.")
+    return config

@@ -1,0 +1,76 @@
+"""Using a saved run: its scores again, and effects for new rows."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning import prediction
+from pssam_lightning.data.datasets.catalogue import datamodule
+from pssam_lightning.data.datasets.table import find_column
+from pssam_lightning.data.tables.reading import read_table
+from pssam_lightning.errors import InputError
+from pssam_lightning.runs import export, storage
+from pssam_lightning.runs.config import Config, dataset_of, input_hashes, read_config, targets
+from pssam_lightning.runs.folder import SUMMARY, Summary
+from pssam_lightning.runs.scores import read_scores
+
+CHANGED = "The data has changed since the run, so its test rows can't be rebuilt."
+Builder = Callable[[Config], Config]  # puts objects in place of `_target_` mappings
+
+
+def score_again(run: Path, trust: Collection[str], build: Builder) -> tuple[pd.DataFrame, str]:
+    """A row of scores for each replicate, and a sentence on where they come from."""
+    summary, scores, saved = Summary.read(run), read_scores(run), storage.load_models(run)
+    if not summary.test_rows:
+        return scores, "This run had no test rows to score, so these are the estimates that it stored."
+    fresh = _test_scores(run, saved, trust, build)
+    source = f"Scored again from the saved models: {', '.join(fresh)}. The rest is as the run stored it."
+    return scores.assign(**fresh), source
+
+
+def _test_scores(run: Path, saved: storage.Saved, trust: Collection[str], build: Builder) -> pd.DataFrame:
+    config = read_config(run)
+    dataset = dataset_of(config)
+    if untrusted := [str(name) for name in targets(config["dataset"]) if name not in list(trust)]:
+        raise InputError(
+            f"The run's test rows come from {', '.join(untrusted)}, and rebuilding them runs that code. "
+            f"If you trust it, add 'trust=[{','.join([*trust, *untrusted])}]'."
+        )
+    if input_hashes(dataset) != config.get("input_sha256"):
+        raise InputError(CHANGED)
+    data = datamodule(dataset_of(build({"dataset": config["dataset"]})))
+    data.setup("test")
+    if dataset.name == "custom" and data.study.sha256 != saved.study.sha256:
+        raise InputError(CHANGED)
+    scores = [
+        prediction.score(model, data.replicate(number, model.settings.seed))
+        for number, model in zip(saved.numbers, saved.models, strict=True)
+    ]
+    return pd.DataFrame(scores, index=list(saved.numbers))
+
+
+def new_effects(
+    run: Path, data: Path, encoding: str, sheet: str | None, draws: int | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """From the first replicate's model, as in the run's own effects.csv. Also returns the warnings."""
+    saved = storage.load_models(run)
+    model = saved.models[0]
+    rows = read_table(data, model.encoding.columns, encoding, sheet)
+    y0, y1 = prediction.predict_outcomes(model, rows).T
+    effects = {"y0": y0, "y1": y1, "effect": y1 - y0}
+    if draws is not None:
+        effects["spread"] = prediction.predict_spread(model, rows, draws)
+    if (wild := ~np.isfinite(np.column_stack(list(effects.values()))).all(axis=1)).any():
+        raise InputError(
+            f"Row {wild.argmax() + 1} of {data} is too far from the training rows to predict for."
+        )
+    ids = pd.DataFrame({"row": np.arange(1, len(rows) + 1)})
+    if saved.study.id is not None:
+        with suppress(InputError):  # new rows needn't have an id
+            ids = rows[[find_column(saved.study.id, rows.columns)]].reset_index(drop=True)
+    earlier = Summary.read(run).warnings if (run / SUMMARY).exists() else []
+    warnings = [f"Warning from the run: {warning}" for warning in earlier]
+    return export.beside(ids, effects), warnings + [f"Warning: {note}" for note in model.encoding.notes(rows)]
