@@ -73,7 +73,9 @@ def execute(command: str, task: Callable[[DictConfig], object]) -> int:
                 raise escape.__cause__ or escape from None
         return 0
     except SystemExit as stop:
-        return int(stop.code or 0)
+        if isinstance(stop.code, str):
+            raise
+        return stop.code or 0
     except KeyboardInterrupt as interrupt:
         advice = getattr(interrupt, "__notes__", ["What hadn't finished was not saved."])
         print("\nInterrupted.", *advice, file=sys.stderr)

@@ -10,11 +10,12 @@ from hydra.utils import instantiate
 
 from pssam_lightning.errors import InputError, describe
 from pssam_lightning.runs.config import TARGET, Config
+from pssam_lightning.runs.folder import LOGS, refuse_held
 
 # Where these loggers write within the run folder. Any other that takes a `save_dir` gets logs/.
 LOGGER_PLACES: dict[str, Config] = {
     "TensorBoardLogger": {"name": "tensorboard", "version": "", "default_hp_metric": False},
-    "CSVLogger": {"name": "logs", "version": ""},
+    "CSVLogger": {"name": LOGS, "version": ""},
 }
 
 
@@ -42,13 +43,16 @@ def build(value: Any, key: str = "") -> Any:
         raise InputError(f"{key}: {value[TARGET]} can't be made. {describe(error)}") from error
 
 
-def build_logger(config: Config | None, folder: Path) -> Any:
+def build_logger(config: Config | None, staging: Path) -> Any:
+    """It writes among the run's unfinished files, and moves up with them."""
     if not config or config.get(TARGET) is None:
         return None
     target = _find(config[TARGET], "logger")
     place = LOGGER_PLACES.get(target.__name__, {})
     if "save_dir" in inspect.signature(target).parameters:
-        place = {"save_dir": str(folder if place else folder / "logs"), **place}
+        place = {"save_dir": str(staging if place else staging / LOGS), **place}
+        if place.get("name", LOGS) == LOGS and "save_dir" not in config:
+            refuse_held(staging.parent, [LOGS])
     return build(place | config, "logger")
 
 

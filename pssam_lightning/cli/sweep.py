@@ -5,6 +5,7 @@ plan, and keep a finished job out of the scheduler's queue. A grid is one batch,
 """
 
 import math
+import shlex
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -116,6 +117,10 @@ class Sweep:
                 [[*typed, place, f"hydra.sweep.subdir={literal(e.folder)}"] for e, typed in pending.items()],
                 first,
             )
+        except KeyboardInterrupt as interrupt:
+            again = shlex.quote(f"hydra.sweep.dir={self.folder}")
+            interrupt.add_note(f"Finished jobs are kept. To resume, repeat the command with {again}")
+            raise
         except HydraException:
             raise
         except (

@@ -1,6 +1,7 @@
 """pssam-train."""
 
 import io
+import shlex
 import sys
 from contextlib import redirect_stderr
 from pathlib import Path
@@ -16,7 +17,7 @@ from pssam_lightning.cli.command import UNTIL_EXIT, escaping, execute
 from pssam_lightning.cli.job import plain_config, run_job
 from pssam_lightning.cli.overrides import escape
 from pssam_lightning.runs.config import checked
-from pssam_lightning.runs.folder import locked, made, read_metrics
+from pssam_lightning.runs.folder import RESUME, locked, made, read_metrics
 from pssam_lightning.runs.plan import check_objective
 
 
@@ -28,7 +29,12 @@ def main() -> int:
 def train(composed: DictConfig) -> float | None:
     """One run. It returns its `objective`, as a sweep's jobs do."""
     folder = Path(HydraConfig.get().runtime.output_dir)
-    objective = run_job(checked(plain_config(composed)), folder, composed.objective, progress=True)
+    try:
+        objective = run_job(checked(plain_config(composed)), folder, composed.objective, progress=True)
+    except KeyboardInterrupt as interrupt:
+        if any((folder / RESUME).rglob("*.ckpt")):
+            interrupt.add_note(f"To resume, repeat the command with {shlex.quote(f'hydra.run.dir={folder}')}")
+        raise
 
     from pssam_lightning.cli.terminal import show_run
     from pssam_lightning.runs.scores import read_scores

@@ -1,12 +1,12 @@
 """A run folder holds a whole result or none.
 
 A run locks the folder and writes into `.unfinished/`. At the end its files move up, `metrics.json` last,
-so that file alone says that a run finished.
+so that file alone says that a run finished. Checkpoints stand outside `.unfinished/`, and outlive a kill.
 """
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,9 @@ REPLICATES = "replicates.csv"
 SUMMARY = "summary.json"
 PLAN = "sweep.json"
 UNFINISHED = ".unfinished"
+RESUME = ".resume"  # checkpoints, until the run finishes
+CALLBACKS = "callbacks"  # what the user's callbacks write
+LOGS = "logs"  # of any logger but TensorBoard
 RESULTS = (
     *(METRICS, REPLICATES, SUMMARY, CONFIG, "effects.csv", "balanced.csv", "pairs.csv"),
     *("report.html", "propensity.png", "sources.png", "tables", "model", "tensorboard"),
@@ -37,6 +40,7 @@ class Summary:
     left_out: list[str]
     independent_replicates: bool
     test_rows: int
+    unsaved: str = ""  # why the run has no saved model
 
     @classmethod
     def read(cls, folder: Path) -> "Summary":
@@ -63,17 +67,21 @@ def new_run(folder: Path) -> Iterator[Path]:
     staging = folder / UNFINISHED
     with locked(folder):
         _settle(staging)
-        if taken := [name for name in (*RESULTS, PLAN) if (folder / name).exists()]:
-            held = "results" if taken[0] in (METRICS, PLAN) else taken[0]
-            raise InputError(
-                f"{folder} already holds {held}, which a run never overwrites. "
-                "Choose another folder with hydra.run.dir."
-            )
+        refuse_held(folder, [*RESULTS, PLAN])
         try:
             staging.mkdir()
             yield staging
         finally:
             _settle(staging)
+
+
+def refuse_held(folder: Path, names: Sequence[str]) -> None:
+    if taken := [name for name in names if (folder / name).exists()]:
+        held = "results" if taken[0] in (METRICS, PLAN) else taken[0]
+        raise InputError(
+            f"{folder} already holds {held}, which a run never overwrites. "
+            "Choose another folder with hydra.run.dir."
+        )
 
 
 @contextmanager
@@ -117,6 +125,7 @@ def _settle(staging: Path) -> None:
                 f"{staging.parent / taken[0]} appeared during the run and is kept. "
                 f"The results are in {staging}."
             )
+        shutil.rmtree(staging.parent / RESUME, ignore_errors=True)
         for entry in entries:
             entry.rename(staging.parent / entry.name)
     shutil.rmtree(staging, ignore_errors=True)
