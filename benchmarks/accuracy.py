@@ -80,7 +80,7 @@ def pehe_table(sets: list[Benchmark]) -> pd.DataFrame:
 def jobs_table(jobs: Benchmark) -> pd.DataFrame:
     import torch
 
-    from pssam_lightning.training.scores import ATTError, PolicyRisk
+    from pssam_lightning.nn.metrics import ATTError, PolicyRisk
 
     t, y, trial = (np.concatenate([jobs.train[key], jobs.test[key]])[:, 0] for key in ("t", "yf", "e"))
     att = y[t == 1].mean() - y[(t == 0) & (trial == 1)].mean()

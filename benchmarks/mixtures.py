@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.special import expit
 
 from pssam_lightning import pipeline
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
 from pssam_lightning.data.datasets.sources import OUTCOME_NOISE, SourcesDataModule
-from pssam_lightning.records import Replicate, Study
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.settings import Augment, Settings
 from pssam_lightning.settings.models import Prognostic
 

@@ -10,11 +10,11 @@ import numpy as np
 from benchmarks.peers import save
 from benchmarks.sets import Benchmark
 from pssam_lightning import pipeline
+from pssam_lightning.analysis.results import Result
 from pssam_lightning.data.datasets.arrays import numbered
 from pssam_lightning.data.datasets.npz import REQUIRED, NpzDataModule
 from pssam_lightning.errors import DivergedError, InputError
-from pssam_lightning.prediction import predict_outcomes
-from pssam_lightning.records import Model, Result
+from pssam_lightning.models.model import Model
 from pssam_lightning.settings import Augment, Settings, model_settings
 
 Answer = Callable[[Model, dict[str, float], np.ndarray], np.ndarray]
@@ -22,7 +22,7 @@ Answer = Callable[[Model, dict[str, float], np.ndarray], np.ndarray]
 
 
 def effects(model: Model, metrics: dict[str, float], x_test: np.ndarray) -> np.ndarray:
-    return np.diff(predict_outcomes(model, numbered(x_test))).ravel()
+    return np.diff(model.predict_outcomes(numbered(x_test))).ravel()
 
 
 def intervals(model: Model, metrics: dict[str, float], x_test: np.ndarray) -> np.ndarray:

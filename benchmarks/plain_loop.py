@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 from torch.nn.functional import softplus
 
-from pssam_lightning.records import Cohort
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.nn.datamodule import Schedule
 from pssam_lightning.settings import Augment, Propensity, Settings
 from pssam_lightning.settings.models import Network
-from pssam_lightning.training.module import StackModule
 
 
 def network(widths: Sequence[int], activation: Callable[[], nn.Module], dropout: float = 0) -> nn.Sequential:
@@ -88,7 +88,7 @@ def fit_tarnet(train: Sequence[Tensor], valid: Sequence[Tensor], settings: Netwo
     best_error, best_step, best = math.inf, 0, model.state_dict()
     for step, rows in enumerate(islice(batches(x, settings.batch), settings.steps), 1):
         descend(adam, (weight[rows] * (model(x[rows], t[rows]) - y[rows]).square()).mean())
-        if step % StackModule.steps_per_epoch == 0:
+        if step % Schedule.spacing == 0:
             with torch.no_grad():
                 error = float((model(*valid[:2]) - valid[2]).square().mean())
             if error < best_error:

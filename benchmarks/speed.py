@@ -28,9 +28,9 @@ from pssam_lightning.data.datasets.catalogue import datamodule
 from pssam_lightning.data.datasets.ihdp import IHDPDataModule
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.matching import match
+from pssam_lightning.nn.runner import choose_device
 from pssam_lightning.runs.config import dataset_of, settings_of
 from pssam_lightning.settings import AUGMENTS, MODELS, Matching
-from pssam_lightning.training.runner import choose_device
 
 Lines = Iterator[dict[str, Any]]
 
@@ -154,7 +154,8 @@ def matching(args: Namespace) -> Lines:
                 )
             except subprocess.TimeoutExpired:
                 theirs = np.nan
-            work = partial(match, draw.propensity[:rows], t[:rows], 1, settings, np.random.default_rng(0))
+            chances = np.column_stack([1 - draw.propensity[:rows], draw.propensity[:rows]])
+            work = partial(match, chances, t[:rows], (1, 0), settings, np.random.default_rng(0))
             ours = timed(lambda work=work: work().weight)[0]
             tracemalloc.start()
             work()
@@ -185,8 +186,16 @@ def features(args: Namespace) -> Lines:
         "read, check and encode": lambda: (table.setup(), table.replicate(1, 0))
     }
     default = EffectEstimator()
-    estimators = {f"fit {model}+none": EffectEstimator(model=model, augment="none") for model in MODELS}
-    estimators |= {f"fit tarnet+{kind}": EffectEstimator(model="tarnet", augment=kind) for kind in AUGMENTS}
+    estimators = {
+        f"fit {model}+none": EffectEstimator(model=model, augment="none")
+        for model in MODELS
+        if model not in ("custom", "learner")
+    }
+    estimators |= {
+        f"fit tarnet+{kind}": EffectEstimator(model="tarnet", augment=kind)
+        for kind in AUGMENTS
+        if kind != "custom"
+    }
     for name, estimator in (estimators | {"fit with defaults": default}).items():
         steps[name] = partial(estimator.fit, draw.x, draw.y, treatment=draw.t)
     steps["report"] = partial(default.report, args.scratch / "report.html")

@@ -7,6 +7,10 @@ class InputError(ValueError):
     """A mistake of the user's. The message names the cause and what to do."""
 
 
+class UnsavableError(InputError):
+    """A model holds an object that only a pickle could store."""
+
+
 class DivergedError(RuntimeError):
     """Training gave numbers that can't be trusted, so these replicates have no result."""
 

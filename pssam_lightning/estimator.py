@@ -1,27 +1,34 @@
 """The scikit-learn API."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pssam_lightning import pipeline, prediction
-from pssam_lightning.analysis.answer import overlap_warnings, precision_warnings
-from pssam_lightning.analysis.evidence import evidence_of
-from pssam_lightning.analysis.findings import analyse
+from pssam_lightning import pipeline
+from pssam_lightning.analysis.findings import analyse, warnings_of
+from pssam_lightning.analysis.results import Result
+from pssam_lightning.analysis.tuning import effect_score
+from pssam_lightning.core.types import Floats
 from pssam_lightning.data.datasets.table import TableDataModule
+from pssam_lightning.data.tables.cells import as_frame
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import write_text
-from pssam_lightning.records import Estimate, Floats, Result
+from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.runs import export, storage
 from pssam_lightning.settings import Augment, Matching, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
+
+
+class HoldsNoRowsError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and a notebook can look at a loaded estimator."""
 
 
 @dataclass(repr=False, eq=False)
@@ -29,39 +36,57 @@ class _Method(BaseEstimator):
     """What both classes share. The dataclass writes the `__init__` that scikit-learn expects."""
 
     model: Any = Settings().model.name
-    augment: str | Augment = Augment.name
+    augment: Any = Augment.name
     propensity: Any = None
     matching: Matching | None = None
     folds: int = Settings.folds
     accelerator: str = Trainer.accelerator
     random_state: int | None = Settings.seed
     verbose: bool = False
+    trainer: Trainer | None = None
+    logger: Any = None
 
-    def _run(self, X: Any, y: Any, treatment: Any, report: Report, options: dict[str, Any]) -> Result:
-        if not isinstance(self.matching, Matching | None):
-            raise InputError(f"matching is {self.matching!r}. Give a pssam_lightning.settings.Matching.")
-        propensity = self.propensity
+    def _settings(self, report: Report) -> Settings:
+        for name, kind in (("matching", Matching), ("trainer", Trainer)):
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise InputError(f"{name} is {value!r}. Give a pssam_lightning.settings.{kind.__name__}.")
+        augment, propensity, trainer = self.augment, self.propensity, self.trainer or Trainer()
+        if not isinstance(augment, Augment):
+            augment = Augment("custom", generator=augment) if hasattr(augment, "fit") else Augment(augment)
         seed = (
             int(np.random.default_rng().integers(2**32)) if self.random_state is None else self.random_state
         )
-        settings = Settings(
+        return Settings(
             model=model_settings(self.model),
-            augment=self.augment if isinstance(self.augment, Augment) else Augment(self.augment),
+            augment=augment,
             propensity=propensity
             if isinstance(propensity, Propensity)
             else Propensity(classifier=propensity),
             matching=self.matching or Matching(),
-            trainer=Trainer(self.accelerator),
+            trainer=trainer if self.accelerator == "auto" else replace(trainer, accelerator=self.accelerator),
             report=report,
             seed=seed,
             folds=self.folds,
         )
-        result = pipeline.run(TableDataModule.from_arrays(X, y, treatment, **options), settings, self.verbose)
-        study, real, evidence = result.study, result.first.replicate.train, evidence_of(result.first)
-        doubts = [*overlap_warnings(evidence), *precision_warnings(study, real, evidence)] if evidence else []
-        for message in (*doubts, *study.warnings, *map(str, study.exclusions)):
+
+    def _run(self, X: Any, y: Any, treatment: Any, report: Report, options: dict[str, Any]) -> Result:
+        settings, data = self._settings(report), TableDataModule.from_arrays(X, y, treatment, **options)
+        result = pipeline.run(data, settings, self.verbose, self.logger)
+        if self.logger is not None:
+            self.logger.log_metrics(result.metrics)
+            self.logger.finalize("success")
+        self.metrics_ = result.metrics
+        self._warnings: Sequence[str] | None = warnings_of(result)
+        for message in (*self.warnings_, *result.study.left_out):
             warnings.warn(message, stacklevel=3)
         return result
+
+    @property
+    def warnings_(self) -> tuple[str, ...]:
+        """What the report warns of."""
+        if self._warnings is None:
+            raise HoldsNoRowsError("This model was saved without its warnings. Read them in its report.")
+        return tuple(self._warnings)
 
 
 class Balancer(_Method):
@@ -70,18 +95,24 @@ class Balancer(_Method):
     def fit_resample(self, X: Any, y: Any = None, *, treatment: Any, **options: Any) -> pd.DataFrame:
         """Real and synthetic rows, with `synthetic` and `weight`. `model` labels the synthetic ones."""
         result = self._run(X, y, treatment, Report(), options)
-        self.metrics_, self.pairs_ = result.metrics, export.pairs_table(result)
+        self.pairs_ = export.pairs_table(result)
         return export.balanced_table(result)
 
 
 class EffectEstimator(_Method):
     """Average effects with intervals, and an effect for each row.
 
-    model: a name, a settings object, or any scikit-learn regressor or classifier.
-    augment: "pssam", "gan", "copy", "none" or an `Augment`.
+    model: a name, a settings object, a scikit-learn learner, an EconML estimator or an nn.Module class.
+    augment: "pssam", "gan", "copy", "none", an `Augment`, or anything with fit(X) and sample(n).
     propensity: a `Propensity`, or any scikit-learn classifier.
     matching: a `Matching`.
+    trainer: a `Trainer`, with Lightning's options and callbacks.
+    logger: any Lightning logger.
     """
+
+    # With scikit-learn's metadata routing on, a search passes the treatment on without being asked to.
+    __metadata_request__fit: ClassVar = {"treatment": True}
+    __metadata_request__score: ClassVar = {"treatment": True}
 
     def fit(
         self,
@@ -98,24 +129,18 @@ class EffectEstimator(_Method):
             raise InputError("y is None. To balance a table that has no outcome, use Balancer.")
         report = Report(subgroups or [], unit)
         self.result_: Result | None = self._run(X, y, treatment, report, options)
-        self.study_, self.model_, self.metrics_ = (
-            self.result_.study,
-            self.result_.models[0],
-            self.result_.metrics,
-        )
+        self.study_, self.model_ = self.result_.study, self.result_.models[0]
         return self
 
     def estimate(self, name: str) -> Estimate:
-        """Any of `metrics_` that has an interval, such as "ate", "risk_ratio" or "overlap_effect"."""
+        """Any of `metrics_` that has an interval, such as "ate", "risk_ratio" or "ate[LABEL]"."""
         check_is_fitted(self)
         if f"{name}_se" not in self.metrics_:
             names = [key.removesuffix("_se") for key in self.metrics_ if key.endswith("_se")]
             raise AttributeError(f"This fit has no estimate {name!r}. It has: {', '.join(names) or 'none'}.")
-        if not self.metrics_.get(f"{name}_supported", 1):
-            message = (
-                f"The arms overlap too little: the data don't support an {name.upper()}. See the report."
-            )
-            warnings.warn(message, stacklevel=3)
+        population = "att" if name.startswith("att") else "overlap" if name.startswith("overlap") else "ate"
+        if not self.metrics_.get(f"{population}_supported", 1):
+            warnings.warn(f"The data don't support an {population.upper()}. See the report.", stacklevel=3)
         return Estimate(*(self.metrics_[name + part] for part in ("", "_se", "_low", "_high")))
 
     @property
@@ -127,30 +152,53 @@ class EffectEstimator(_Method):
         return self.estimate("att")
 
     @property
-    def warnings_(self) -> tuple[str, ...]:
-        """What the report warns of."""
-        return analyse(self._result()).warnings
+    def feature_names_in_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(self.model_.encoding.columns, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.feature_names_in_)
 
     @property
     def effects_(self) -> pd.DataFrame:
         """Out-of-fold predictions for the training rows, as in effects.csv."""
         return export.effects_table(self._result())
 
-    def predict(self, X: Any) -> Floats:
-        """An effect for each row."""
-        return np.diff(self.predict_outcomes(X))[:, 0]
+    def _by_arm(self, effects: Floats, X: Any) -> Any:
+        if effects.shape[1] == 1:
+            return effects[:, 0]
+        return pd.DataFrame(
+            effects, X.index if isinstance(X, pd.DataFrame) else None, list(self.study_.arms[1:])
+        )
+
+    def predict(self, X: Any) -> Any:
+        """An effect for each row. With several arms, a frame with a column for each but the control."""
+        outcomes = self.predict_outcomes(X)
+        return self._by_arm(outcomes[:, 1:] - outcomes[:, :1], X)
 
     def predict_outcomes(self, X: Any) -> Floats:
-        """Two columns: the outcome without the treatment, and with it."""
+        """A column for each arm, the control first."""
         check_is_fitted(self)
         for note in self.model_.encoding.notes(X):
             warnings.warn(note, stacklevel=2)
-        return prediction.predict_outcomes(self.model_, X)
+        return self.model_.predict_outcomes(X)
 
-    def predict_spread(self, X: Any, draws: int = 100) -> Floats:
+    def predict_spread(self, X: Any, draws: int = 100) -> Any:
         """The SD of each effect under Monte Carlo dropout. It is no confidence interval."""
         check_is_fitted(self)
-        return prediction.predict_spread(self.model_, X, draws)
+        return self._by_arm(self.model_.predict_spread(X, draws), X)
+
+    def score(self, X: Any, y: Any, *, treatment: Any = None, sample_weight: Any = None) -> float:
+        """The negative R-loss of the predicted effects on these rows. It needs no truth; higher is better."""
+        check_is_fitted(self)
+        if treatment is None and self.study_.treatment not in as_frame(X).columns:
+            raise InputError(
+                "score needs treatment=. In a search, keep the treatment as a column of X and give its name "
+                "to fit, or call sklearn.set_config(enable_metadata_routing=True)."
+            )
+        treatment = self.study_.treatment if treatment is None else treatment
+        return effect_score(self.study_, self.model_, X, y, treatment, sample_weight)
 
     def report(self, path: str | PathLike[str]) -> None:
         from pssam_lightning.report import render
@@ -160,12 +208,15 @@ class EffectEstimator(_Method):
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a folder of tensors and JSON, with the estimates but none of the rows."""
         check_is_fitted(self)
-        storage.save_models(Path(path), self.study_, [self.model_], self.metrics_)
+        storage.save_models(Path(path), self.study_, [self.model_], self.metrics_, warnings=self._warnings)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        """From a folder that `save` wrote, or a run folder, whose first replicate it takes."""
-        saved = storage.load_models(Path(path))
+    def load(cls, path: str | PathLike[str], trust: Any = ()) -> Self:
+        """From a folder that `save` wrote, or a run folder, whose first replicate it takes.
+
+        A network of your own is imported only if `trust` lists its class or its dotted name.
+        """
+        saved = storage.load_models(Path(path), trust)
         settings = saved.models[0].settings
         loaded = cls(
             settings.model,
@@ -176,13 +227,13 @@ class EffectEstimator(_Method):
             random_state=settings.seed,
         )
         loaded.study_, loaded.model_, loaded.metrics_ = saved.study, saved.models[0], saved.metrics
-        loaded.result_ = None
+        loaded.result_, loaded._warnings = None, saved.warnings
         return loaded
 
     def _result(self) -> Result:
         check_is_fitted(self)
         if self.result_ is None:
-            raise InputError(
+            raise HoldsNoRowsError(
                 "A saved model holds no rows, and this needs them. Ask before saving, or fit again."
             )
         return self.result_

@@ -1,128 +1,101 @@
-"""One run, from a DataModule to a Result. The command line and the Python API both call it."""
+"""The whole method, and one run of it. The command line and the Python API both call `run`."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
-import torch
 from pytorch_lightning.loggers import Logger
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from threadpoolctl import threadpool_limits
 
-from pssam_lightning import prediction
 from pssam_lightning.analysis.metrics import fit_metrics
-from pssam_lightning.analysis.prognostic import prognostic_metrics
+from pssam_lightning.analysis.results import Fit, Result
+from pssam_lightning.augment.matching import match_stack
+from pssam_lightning.augment.synthesis import generate, label_and_fit, labelled_for_export
+from pssam_lightning.core.folds import by_replicate, fold_numbers
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.module import CohortDataModule
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError
-from pssam_lightning.method import fit_stack
-from pssam_lightning.models.task import Task
-from pssam_lightning.preflight import check, strata
-from pssam_lightning.records import Fit, Replicate, Result
+from pssam_lightning.models.held_out import fit_observation, fit_propensities
+from pssam_lightning.models.model import Model
+from pssam_lightning.nn.isolation import threads, torch_defaults
+from pssam_lightning.nn.runner import Runner, progress_bars
+from pssam_lightning.preflight import check
 from pssam_lightning.settings import Settings
-from pssam_lightning.training.isolation import torch_defaults
-from pssam_lightning.training.rows import FULL_BATCH_ROWS
-from pssam_lightning.training.runner import Runner, choose_device
+from pssam_lightning.stacks import fingerprint, stacks
 
-CPU_STACK_BYTES = 2**29  # larger stacks are no faster on a CPU
-BYTES_PER_STEP_ROW = 8000  # activations and their gradients
+
+def fit_stack(
+    replicates: Sequence[Replicate], study: Study, settings: Settings, runner: Runner
+) -> Iterator[Fit]:
+    """Propensity, match, generate, label, fit. Each stage trains every fold of every replicate at once."""
+    task = study.task(replicates[0].encoding.layout)
+    propensities = fit_propensities(replicates, settings, task, runner.stage("propensity"))
+    folds = propensities.folds
+    matched = match_stack(replicates, folds, settings)
+    matched = generate(matched, propensities.model, settings.augment, task, runner.stage("gan"))
+    if study.outcome is not None:
+        trained = label_and_fit(matched, propensities.model, settings, task, runner)
+        observation = fit_observation(folds, task, runner.stage("observation"))
+
+    wholes = [one for one in matched if one.whole]
+    for index, (replicate, own, whole) in enumerate(
+        zip(replicates, by_replicate(folds), wholes, strict=True)
+    ):
+        model = labeller = Model(settings, replicate.encoding, task, propensities.model.take(own), None)
+        fit = Fit(replicate, model, fold_numbers(folds[own]), propensities.held_out[index], whole)
+        if study.outcome is not None:
+            final = trained.final.model.take(own)
+            labeller = replace(model, outcome=trained.labeller and trained.labeller.take(own))
+            fit = replace(
+                fit,
+                model=replace(model, outcome=final),
+                outcomes=trained.final.held_out[index],
+                unaugmented=trained.unaugmented.held_out[index] if trained.unaugmented else None,
+                observation=observation[index],
+                tables={} if index else final.tables(folds[own]),
+            )
+        yield replace(fit, balanced=labelled_for_export(whole, labeller))
 
 
 @torch_defaults()
 def run(
-    data: CohortDataModule, settings: Settings, progress: bool = False, logger: Logger | None = None
+    data: CohortDataModule,
+    settings: Settings,
+    progress: bool = False,
+    logger: Logger | None = None,
+    checkpoints: Path | None = None,
+    root: Path | None = None,
 ) -> Result:
-    device = choose_device(settings.trainer)
+    """`checkpoints` is a folder to resume from and to save in. `root` is one for the user's callbacks."""
     data.setup("fit")
     numbers = data.numbers(settings.first_replicate, settings.replicates)
     replicates = (data.replicate(number, settings.seed) for number in numbers)
     first, models, scores, warnings = None, [], {}, []
-    with _threads(settings.trainer.threads), _bars(progress) as bars:
-        runner = Runner(device, settings.trainer.graphs, bars, logger)
-        for stack in stacks(replicates, settings, _memory(device)):
-            check(stack[0], data.study, settings)
-            started = time.perf_counter()
-            fits, failures = _fit_sound(
-                stack, settings, Task(stack[0].encoding.layout, data.study.binary, runner)
-            )
-            seconds = (time.perf_counter() - started) / len(stack)
-            warnings += failures
+    with threads(settings.trainer.threads), progress_bars(progress) as bars:
+        runner = Runner(settings.trainer, bars, logger, root=root)
+        for stack in stacks(replicates, settings, runner.device):
+            for replicate in stack:
+                check(replicate, data.study, settings)
+            started, fits = time.perf_counter(), list[Fit]()
+            while stack and not fits:
+                runner = replace(
+                    runner, checkpoints=checkpoints and checkpoints / fingerprint(stack, settings)
+                )
+                try:
+                    fits = list(fit_stack(stack, data.study, settings, runner))
+                except DivergedError as error:
+                    warnings.append(f"{error}, which is left out of every result.")
+                    stack = [replicate for replicate in stack if replicate.number not in error.replicates]
+            seconds = (time.perf_counter() - started) / max(len(fits), 1)
             for fit in fits:
                 first = first or fit
                 models.append(fit.model)
-                scores[fit.replicate.number] = _scores(fit) | {"fit_seconds": seconds}
+                scores[fit.replicate.number] = fit_metrics(fit, data.study) | {"fit_seconds": seconds}
                 runner.stage("scores").advance(len(scores), len(numbers))
-            runner = Runner(device, settings.trainer.graphs, bars)  # one stack's loss curves are enough
+            runner = replace(runner, logger=None)  # one stack's loss curves are enough
     if first is None:
-        raise DivergedError(f"{warnings[0]} Try a lower rate.")
+        raise DivergedError(f"{warnings[-1]} Try a lower rate.")
     table = pd.DataFrame(list(scores.values()), index=pd.Index(scores, name="replicate"))
     return Result(data.study, settings, first, tuple(models), table, tuple(warnings))
-
-
-def stacks(replicates: Iterable[Replicate], settings: Settings, memory: int) -> Iterator[list[Replicate]]:
-    """Runs of replicates that are alike in shape and fit in memory together."""
-    stack: list[Replicate] = []
-    for replicate in replicates:
-        rows, features = replicate.train.x.shape
-        needs = 2 * settings.folds * (BYTES_PER_STEP_ROW * min(rows, FULL_BATCH_ROWS) + 40 * rows * features)
-        alike = stack and (rows, replicate.encoding.layout) == (
-            len(stack[0].train.t),
-            stack[0].encoding.layout,
-        )
-        if stack and (not alike or needs * (len(stack) + 1) > memory):
-            yield stack
-            stack = []
-        stack.append(replicate)
-    yield stack
-
-
-def _fit_sound(stack: Sequence[Replicate], settings: Settings, task: Task) -> tuple[list[Fit], list[str]]:
-    """The fits of the replicates that don't diverge, and a warning for those that do."""
-    failures: list[str] = []
-    while stack:
-        try:
-            return fit_stack(stack, [strata(r, settings) for r in stack], settings, task), failures
-        except DivergedError as error:
-            failures.append(f"{error}, which is left out of every result.")
-            stack = [replicate for replicate in stack if replicate.number not in error.replicates]
-    return [], failures
-
-
-def _scores(fit: Fit) -> dict[str, float]:
-    truth = {"true_ate": fit.replicate.truth.train_ate, "true_att": fit.replicate.truth.train_att}
-    known = {name: value for name, value in truth.items() if value is not None}
-    metrics = fit_metrics(fit)
-    return (
-        metrics
-        | prognostic_metrics(fit, metrics.get("att"))
-        | prediction.score(fit.model, fit.replicate)
-        | known
-    )
-
-
-def _memory(device: torch.device) -> int:
-    # The total, not what is free, so that one config always makes the same stacks.
-    return torch.cuda.mem_get_info(device)[1] // 2 if device.type == "cuda" else CPU_STACK_BYTES
-
-
-@contextmanager
-def _threads(count: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    try:
-        # Idle BLAS threads spin, and would take the cores from torch's.
-        with threadpool_limits({"blas": 1, "openmp": count or before}):
-            torch.set_num_threads(count or before)
-            yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def _bars(shown: bool) -> Iterator[Progress | None]:
-    if not shown:
-        yield None
-        return
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(), refresh_per_second=4) as bars:
-        yield bars

@@ -1,49 +1,74 @@
 """Checks of the settings against the data, before any training."""
 
+from typing import Any
+
 import numpy as np
+from pytorch_lightning import Callback
 from sklearn.base import is_classifier
 
 from pssam_lightning.analysis.benefit import subgroup_names
-from pssam_lightning.data.tables.cells import find_column
+from pssam_lightning.augment.matching import exact_groups
+from pssam_lightning.core.study import Study
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Ints, Replicate, Study
+from pssam_lightning.nn.modules.custom import CustomNetwork
 from pssam_lightning.settings import Settings
-from pssam_lightning.settings.models import Learner
+from pssam_lightning.settings.models import Custom, ModelSettings, OwnLearner
+from pssam_lightning.settings.plugins import short_name
 
 
 def check(replicate: Replicate, study: Study, settings: Settings) -> None:
-    controls, treated = np.bincount(replicate.train.t, minlength=2)
-    if min(controls, treated) < 2 * settings.folds:
+    rows = replicate.train
+    known = rows.t if study.outcome is None else rows.t[rows.observed]
+    if (sizes := np.bincount(known, minlength=len(study.arms))).min() < 2 * settings.folds:
+        counts = ", ".join(f"{size:,} {arm}" for size, arm in zip(sizes, study.arm_names, strict=True))
         raise InputError(
-            f"There are {treated} treated rows and {controls} controls, and folds={settings.folds} "
+            f"Replicate {replicate.number} has too few rows ({counts}): folds={settings.folds} "
             f"needs {2 * settings.folds} in each arm."
         )
-    if not replicate.train.x.std(0).any():
+    if not np.ptp(rows.x, axis=0).any():
         raise InputError("Every covariate is constant, so there is nothing to adjust for.")
     subgroup_names(settings, replicate.encoding.columns)
-    for model in (settings.model, settings.labeller):
-        if isinstance(model, Learner) and is_classifier(model.estimator):
+    exact_groups(replicate, settings)
+    for model in settings.models() if study.outcome is not None else ():
+        _check_model(model, replicate, study)
+    if settings.propensity.classifier is not None:
+        _check_classifier(settings.propensity.classifier)
+    if settings.augment.name == "custom":
+        _require(settings.augment.generator, "augment.generator", "fit", "sample")
+    for label, callback in settings.trainer.callbacks.items():
+        if not isinstance(callback, Callback | None):
+            raise InputError(f"trainer.callbacks.{label} is {callback!r}. Give a pytorch_lightning.Callback.")
+
+
+def _check_model(model: ModelSettings, replicate: Replicate, study: Study) -> None:
+    if model.two_arms_only and len(study.arms) > 2:
+        raise InputError(
+            f"The model {model.name} is defined for two arms, and {study.treatment} has {len(study.arms)}. "
+            "Choose another model, or two arms with dataset.treated and dataset.control."
+        )
+    if isinstance(model, Custom):
+        CustomNetwork(1, study.task(replicate.encoding.layout), model)
+    if isinstance(model, OwnLearner):
+        _require(
+            model.estimator, "model.estimator", "fit", "effect" if model.estimates_effects else "predict"
+        )
+        if not model.estimates_effects and is_classifier(model.estimator):
             _check_classifier(model.estimator)
-            if study.outcome is not None and not study.binary:
-                name = type(model.estimator).__name__
+            if study.kind.has_noise:
+                name = short_name(model.estimator)
                 raise InputError(
                     f"{name} is a classifier, but {study.outcome} is continuous. Give a regressor."
                 )
-    if settings.propensity.classifier is not None:
-        _check_classifier(settings.propensity.classifier)
+
+
+def _require(value: Any, key: str, *methods: str) -> None:
+    if isinstance(value, type):
+        raise InputError(f"{key} is the class {value.__name__}. Give an object: {value.__name__}().")
+    if not all(hasattr(value, method) for method in methods):
+        raise InputError(f"{key} is {value!r}. Give an object with {' and '.join(methods)}.")
 
 
 def _check_classifier(classifier: object) -> None:
     if not hasattr(classifier, "predict_proba"):
         raise InputError(f"{classifier!r} gives no probabilities. Give a classifier with predict_proba.")
-
-
-def strata(replicate: Replicate, settings: Settings) -> Ints | None:
-    """The groups of exact matching."""
-    if not settings.matching.exact:
-        return None
-    names = [find_column(name, replicate.encoding.columns) for name in settings.matching.exact]
-    groups = replicate.train.covariates.groupby(names, dropna=False, observed=True).ngroup().to_numpy()
-    if not np.intersect1d(groups[replicate.train.t == 0], groups[replicate.train.t == 1]).size:
-        raise InputError(f"matching.exact: no treated row agrees with a control on {', '.join(names)}.")
-    return groups

@@ -15,11 +15,12 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import LinearSVC
 
 from pssam_lightning import Balancer, EffectEstimator
-from pssam_lightning.models.learner import fitted_clone
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.models.scikit import fitted_clone
 from pssam_lightning.settings import Augment, Matching, Propensity, TARNet
 from pssam_lightning.settings.models import Auto, DCNPropensityDropout, Prognostic
 
-pytestmark = pytest.mark.filterwarnings("ignore:Row .* carries")
+pytestmark = pytest.mark.filterwarnings("ignore:Row .* carries", "ignore:Balance fails")
 QUICK = {"augment": Augment(steps=10), "propensity": Propensity(steps=20, splits=1), "folds": 3}
 
 
@@ -106,7 +107,9 @@ def test_a_classifier_gives_risks_is_seeded_and_is_not_saved(cohort, tmp_path):
 def test_a_learner_without_weights_gets_rows_in_proportion():
     x, weight = np.arange(100.0)[:, None], np.repeat([3.0, 1.0], 50)
     learner = fitted_clone(
-        KNeighborsRegressor(100), x, (x[:, 0] < 50) * 1.0, weight, np.random.default_rng(0)
+        KNeighborsRegressor(100),
+        Sample(x, np.zeros(100, int), (x[:, 0] < 50) * 1.0, weight),
+        np.random.default_rng(0),
     )
     assert learner.predict(x[:1])[0] == pytest.approx(0.75)
 

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pssam_lightning.analysis.results import Fit, Result
+from pssam_lightning.augment.matching import Matched
+from pssam_lightning.core.folds import split
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.matching import match
-from pssam_lightning.records import Balanced, Fit, Result, Synthetic
 from pssam_lightning.runs import export
 from pssam_lightning.settings import Matching, Settings
 
@@ -21,16 +24,15 @@ def result_of(x, y, t, copies=1, focal=1, seed=0, **options):
     module = TableDataModule.from_arrays(x, y, t, **options)
     replicate = module.replicate(1, 0)
     rows, n = replicate.train, 100 * copies
-    predicted = None if y is None else np.full(n, 0.1)
-    made = Synthetic(
-        np.tile(rows.x, (copies, 1)), np.tile(1 - rows.t, copies), np.zeros(n), np.full(n, 0.5), predicted
-    )
-    matches = match(PROPENSITY, rows.t, focal, Matching(), np.random.default_rng(0))
-    balanced = Balanced(
-        PROPENSITY, None, matches, matches.weight, np.full(100, 2.0), made if copies else None
+    predicted, chances = None if y is None else np.full(n, 0.1), np.column_stack([1 - PROPENSITY, PROPENSITY])
+    made = Sample(np.tile(rows.x, (copies, 1)), np.tile(1 - rows.t, copies), predicted, np.full(n, 0.5))
+    matches = match(chances, rows.t, (focal, 1 - focal), Matching(), np.random.default_rng(0))
+    fold = split(rows, 0, 1, 1)[0].changed(propensity=chances)
+    balanced = Matched(
+        fold, 0, None, (matches,), matches.weight, np.full(100, 2.0), synthetic=made if copies else None
     )
     outcomes = None if y is None else np.tile([0.25, 1.0], (100, 1))
-    fit = Fit(replicate, None, None, PROPENSITY, outcomes, None, balanced)
+    fit = Fit(replicate, None, None, chances, balanced, outcomes)
     return Result(module.study, Settings(seed=seed), fit, (), pd.DataFrame())
 
 

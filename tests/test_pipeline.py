@@ -4,29 +4,31 @@ import numpy as np
 import pytest
 import torch
 
-from pssam_lightning import crossfit, pipeline, prediction
+from pssam_lightning import pipeline, stacks
 from pssam_lightning.data.datasets.ihdp import IHDPDataModule
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.errors import DivergedError, InputError
-from pssam_lightning.method import fit_stack
-from pssam_lightning.models.task import Task
+from pssam_lightning.models.network import NetworkLearner
+from pssam_lightning.nn import module as batching
+from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import MODELS, Augment, Matching, Propensity, Report, TARNet, Trainer
-from pssam_lightning.settings.models import Auto, Pursuit
-from pssam_lightning.training import rows as batching
+from pssam_lightning.settings.models import Auto, Pursuit, model_settings
 
 
 def small(name, **changes):
     if name == "auto":
         return Auto(candidates={"net": TARNet(steps=40, inputs="steps"), "paths": "pursuit"}, **changes)
+    if name == "offset":
+        return model_settings({"name": name, "steps": 100, **changes})
     return Pursuit() if name == "pursuit" else MODELS[name](steps=100 if "dcn" in name else 50, **changes)
 
 
 @pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"prognostic"}))
+@pytest.mark.parametrize("name", sorted({*MODELS, "offset"} - {"prognostic", "custom", "learner"}))
 def test_every_model_removes_the_confounding(cohort, table, quick, name, binary):
     X, y, t, effect = cohort(rows := 2000 if binary else 800, binary=binary)
     result = pipeline.run(table(rows, binary=binary), quick("copy", model=small(name)))
-    metrics, predicted = result.metrics, prediction.predict_outcomes(result.models[0], X)
+    metrics, predicted = result.metrics, result.models[0].predict_outcomes(X)
     assert abs(y[t == 1].mean() - y[t == 0].mean() - effect.mean()) > 3 * metrics["ate_se"]
     assert abs(metrics["ate"] - effect.mean()) < 2.5 * metrics["ate_se"]
     assert np.sqrt(np.mean((np.diff(predicted)[:, 0] - effect) ** 2)) < (0.12 if binary else 0.5)
@@ -39,14 +41,14 @@ def test_every_model_removes_the_confounding(cohort, table, quick, name, binary)
 )
 def test_a_held_out_outcome_has_no_influence_on_its_member(table, quick, name, options):
     settings = quick(Augment(steps=10, **options), model=small(name, select=False))
-    replicate = table().replicate(1, 0)
-    task = Task(replicate.encoding.layout, False)
-    (before,) = fit_stack([replicate], [None], settings, task)
+    data = table()
+    replicate = data.replicate(1, 0)
+    (before,) = pipeline.fit_stack([replicate], data.study, settings, Runner())
     held = before.folds == 1
     changed = replace(replicate, train=replace(replicate.train, y=replicate.train.y + 50 * held))
-    (after,) = fit_stack([changed], [None], settings, task)
-    for key, tensor in before.model.outcome.items():
-        assert torch.equal(tensor[1], after.model.outcome[key][1]), key
+    (after,) = pipeline.fit_stack([changed], data.study, settings, Runner())
+    for key, tensor in before.model.outcome.state().items():
+        assert torch.equal(tensor[1], after.model.outcome.state()[key][1]), key
     np.testing.assert_array_equal(before.outcomes[held], after.outcomes[held])
     assert np.abs(before.outcomes - after.outcomes)[~held].mean() > 1
 
@@ -62,11 +64,11 @@ def test_a_replicate_is_the_same_in_a_stack_in_a_shard_and_when_the_stack_splits
     settings = quick("none", replicates=3)
     together = pipeline.run(IHDPDataModule(), settings).scores
     alone = pipeline.run(IHDPDataModule(), replace(settings, replicates=1, first_replicate=3)).scores
-    monkeypatch.setattr(pipeline, "CPU_STACK_BYTES", 1)
+    monkeypatch.setattr(stacks, "CPU_STACK_BYTES", 1)
     data = IHDPDataModule()
     data.setup()
     replicates = [data.replicate(number, 0) for number in (1, 2)]
-    assert [len(stack) for stack in pipeline.stacks(replicates, settings, 1)] == [1, 1]
+    assert [len(stack) for stack in stacks.stacks(replicates, settings, torch.device("cpu"))] == [1, 1]
     apart = pipeline.run(IHDPDataModule(), settings).scores
     np.testing.assert_allclose(together.loc[[3], ["ate", "pehe"]], alone[["ate", "pehe"]], atol=0.01)
     np.testing.assert_allclose(together[["ate", "pehe"]], apart[["ate", "pehe"]], atol=0.01)
@@ -84,17 +86,17 @@ def test_other_units_change_the_effect_by_their_factor_alone(cohort, quick):
 
 
 def test_a_large_table_trains_on_mini_batches(cohort, table, quick, monkeypatch):
-    monkeypatch.setattr(batching, "ENCODED_CELLS", 100)
+    monkeypatch.setattr(batching, "PREPARED_CELLS", 100)
     X, _, _, effect = cohort(5000)
     result = pipeline.run(table(5000), quick(model=TARNet(steps=60, inputs="ranks")))
-    assert np.abs(np.diff(prediction.predict_outcomes(result.models[0], X))[:, 0] - effect).mean() < 0.2
+    assert np.abs(np.diff(result.models[0].predict_outcomes(X))[:, 0] - effect).mean() < 0.2
 
 
 def test_one_wild_outcome_does_not_steer_the_model(cohort, quick):
     X, y, t, effect = cohort(500)
     y = np.append(1e5, y[1:])
     result = pipeline.run(TableDataModule.from_arrays(X, y, t), quick("none", model=small("auto")))
-    assert np.abs(np.diff(prediction.predict_outcomes(result.models[0], X))[:, 0] - effect).mean() < 0.7
+    assert np.abs(np.diff(result.models[0].predict_outcomes(X))[:, 0] - effect).mean() < 0.7
 
 
 def test_more_covariates_than_rows_leave_the_propensities_inside(quick):
@@ -116,14 +118,14 @@ def test_two_percent_treated_with_a_rare_outcome_gives_risks(quick):
 
 
 def test_a_diverged_replicate_is_reported_and_left_out(quick, monkeypatch):
-    fit = crossfit.models.fit
+    fit = NetworkLearner.fit
 
-    def poisoned(settings, members, task):
-        state = fit(settings, members, task)
-        state["heads.0.0.weight"][[i for i, m in enumerate(members) if m.key[1:] == (2, 1)]] = np.nan
-        return state
+    def poisoned(learner, folds, *arguments):
+        fitted = fit(learner, folds, *arguments)
+        fitted.network.heads[0][0].weight[[i for i, f in enumerate(folds) if f.key[1:] == (2, 1)]] = np.nan
+        return fitted
 
-    monkeypatch.setattr(crossfit.models, "fit", poisoned)
+    monkeypatch.setattr(NetworkLearner, "fit", poisoned)
     result = pipeline.run(IHDPDataModule(), quick("none", replicates=3))
     assert list(result.scores.index) == [1, 3]
     assert "diverged in replicate 2" in result.warnings[0]

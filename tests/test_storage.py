@@ -11,22 +11,40 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from pssam_lightning import prediction
+from pssam_lightning import EffectEstimator
+from pssam_lightning.core.study import Exclusion, Study
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Exclusion, Model, Study
+from pssam_lightning.models import learner_for
+from pssam_lightning.models.model import Model
+from pssam_lightning.models.propensity import PropensityLearner
+from pssam_lightning.models.scikit import FittedArms
+from pssam_lightning.nn.outcome import HeadsNetwork
+from pssam_lightning.nn.propensity import PropensityNetwork
 from pssam_lightning.runs import storage
 from pssam_lightning.runs.storage import load_models, save_models
-from pssam_lightning.settings import Propensity, Settings
+from pssam_lightning.settings import Propensity, Settings, TARNet
 
-STUDY = Study("é", "t", "${y}", exclusions=(Exclusion("no outcome", 1, 2),), missing={"a": 3}, notes=("n",))
+STUDY = Study("é", "t", "${y}", exclusions=(Exclusion("no outcome", (1, 2)),), missing={"a": 3}, notes=("n",))
 ENCODING = Encoding.fit(pd.DataFrame({"a": np.arange(40.0) ** 0.5, "b": ["x", "y"] * 20}))
+TASK = STUDY.task(ENCODING.layout)
+FORMAT_1 = Path(__file__).parent / "format_1"
 
 
-def model(width=3):
-    outcome = {"w": torch.rand(2, width).T, "part": {"n": torch.tensor([2**60]), "on": torch.tensor(True)}}
-    propensity = {"w": torch.rand(2, width, dtype=torch.float64), "empty": torch.zeros(2, 0)}
-    return Model(Settings(seed=np.int64(4)), ENCODING, False, propensity, outcome)
+def model(width=3, folds=2):
+    def random(network):
+        return {name: torch.rand_like(tensor) for name, tensor in network.state_dict().items()}
+
+    settings = Settings(TARNet(trunk=[width]), propensity=Propensity([width]), seed=np.int64(4))
+    propensity = random(PropensityNetwork(folds, TASK, settings.propensity))
+    outcome = learner_for(settings.model, TASK).restore(random(HeadsNetwork(folds, TASK, settings.model)))
+    return Model(
+        settings, ENCODING, TASK, PropensityLearner(settings.propensity, TASK).restore(propensity), outcome
+    )
+
+
+def saved_width(folder):
+    return load_models(folder).models[0].propensity.state()["network.0.bias"].shape[2]
 
 
 def contents(folder):
@@ -41,22 +59,28 @@ def test_round_trip_of_replicates_with_different_shapes(tmp_path):
         assert (saved.study, saved.metrics, saved.numbers) == (STUDY, {"ate": 1.5}, (2, 3, 7))
         for before, after in zip(models, saved.models, strict=True):
             assert (after.settings, after.encoding) == (before.settings, before.encoding)
-            torch.testing.assert_close(after.propensity, before.propensity, rtol=0, atol=0)
-            torch.testing.assert_close(after.outcome, before.outcome, rtol=0, atol=0)
+            for part in ("propensity", "outcome"):
+                states = (getattr(one, part) and getattr(one, part).state() for one in (before, after))
+                torch.testing.assert_close(*states, rtol=0, atol=0)
 
 
-def test_a_view_is_stored_without_its_stack(tmp_path):
-    stack = torch.rand(1000, 1000)
-    save_models(tmp_path, STUDY, [replace(model(), propensity={"w": stack[5:6]})], {})
+def test_a_replicate_is_stored_without_its_stack(tmp_path):
+    stack = model(folds=1000)
+    one = replace(
+        stack, propensity=stack.propensity.take(slice(5, 6)), outcome=stack.outcome.take(slice(5, 6))
+    )
+    save_models(tmp_path, STUDY, [one], {})
     assert sum(map(len, contents(tmp_path).values())) < 20_000
-    assert torch.equal(load_models(tmp_path).models[0].propensity["w"], stack[5:6])
+    assert torch.equal(
+        load_models(tmp_path).models[0].propensity.network.mix, stack.propensity.network.mix[5:6]
+    )
 
 
 def test_saving_again_replaces_the_model_alone(tmp_path):
     (tmp_path / "tensors-mine.pt").write_text("mine")
     save_models(tmp_path, STUDY, [model(3)], {})
     save_models(tmp_path, STUDY, [model(4)], {})
-    assert load_models(tmp_path).models[0].propensity["w"].shape == (2, 4)
+    assert saved_width(tmp_path) == 4
     assert len(contents(tmp_path)) == 3
     assert contents(tmp_path)["tensors-mine.pt"] == b"mine"
 
@@ -81,7 +105,7 @@ def test_a_full_disk_leaves_the_earlier_model(tmp_path, monkeypatch, method):
     monkeypatch.setattr(Path, method, cut_short)
     with pytest.raises(OSError, match="No space"):
         save_models(tmp_path, STUDY, [model(4)], {})
-    assert load_models(tmp_path).models[0].propensity["w"].shape == (2, 3)
+    assert saved_width(tmp_path) == 3
 
 
 @pytest.mark.parametrize("pattern", ["model.json", "*.pt"])
@@ -103,8 +127,8 @@ def test_damage_is_refused(tmp_path, pattern):
 
 
 def test_a_newer_format_is_named(tmp_path):
-    (tmp_path / "model.json").write_text('{"format": "pssam-lightning", "format_version": 2}')
-    with pytest.raises(InputError, match="version 2, which is newer"):
+    (tmp_path / "model.json").write_text('{"format": "pssam-lightning", "format_version": 3}')
+    with pytest.raises(InputError, match="version 3, which is newer"):
         load_models(tmp_path)
 
 
@@ -129,8 +153,8 @@ def test_a_pickle_is_not_run_even_with_matching_checksums(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"outcome": {"learners": np.array([LogisticRegression()], dtype=object)}},
-        {"settings": Settings(propensity=Propensity(classifier=LogisticRegression()))},
+        {"outcome": FittedArms(TASK, [[LogisticRegression()]])},
+        {"propensity": replace(model().propensity, classifiers=[LogisticRegression()])},
     ],
 )
 def test_a_users_learner_is_refused_before_anything_is_written(tmp_path, change):
@@ -139,8 +163,29 @@ def test_a_users_learner_is_refused_before_anything_is_written(tmp_path, change)
     assert not any(tmp_path.iterdir())
 
 
-def test_a_model_of_format_1_still_predicts_the_same():
-    """Users have such files, so make the code read this one. Don't save it again."""
-    folder = Path(__file__).parent / "saved_model"
-    outcomes = prediction.predict_outcomes(load_models(folder).models[0], pd.read_csv(folder / "rows.csv"))
-    np.testing.assert_allclose(outcomes, pd.read_csv(folder / "effects.csv")[["y0", "y1"]], atol=1e-4)
+def test_an_auto_model_of_format_1_still_predicts_the_same():
+    """Users have such files, so make the code read those of this folder. Don't save them again."""
+    outcomes = (
+        load_models(FORMAT_1 / "auto").models[0].predict_outcomes(pd.read_csv(FORMAT_1 / "auto/rows.csv"))
+    )
+    np.testing.assert_allclose(outcomes, pd.read_csv(FORMAT_1 / "auto/effects.csv")[["y0", "y1"]], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'dose' is missing")
+@pytest.mark.parametrize("name", pd.read_csv(FORMAT_1 / "outcomes.csv").model.unique())
+def test_every_kind_of_format_1_predicts_the_same_and_can_be_saved_again(name, tmp_path):
+    rows, expected = (
+        pd.read_csv(FORMAT_1 / "rows.csv"),
+        pd.read_csv(FORMAT_1 / "outcomes.csv").query("model == @name"),
+    )
+    old = EffectEstimator.load(FORMAT_1 / name)
+    old.save(tmp_path)
+    stored = json.loads((FORMAT_1 / name / "model/model.json").read_text())["content"]
+    for loaded in (old, EffectEstimator.load(tmp_path)):
+        np.testing.assert_allclose(loaded.predict_outcomes(rows), expected[["y0", "y1"]], atol=1e-4)
+        assert loaded.metrics_ == stored["metrics"]
+        assert loaded.study_.exclusions[:1] == tuple(
+            Exclusion(gone["reason"], (gone["control"], gone["treated"]))
+            for gone in stored["study"]["exclusions"]
+        )
+        assert not hasattr(loaded, "warnings_")  # rather than an empty list, which would be false comfort

@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.analysis.evidence import ATE, ATT, OVERLAP, Evidence, Support
+from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.wording import Units, percent, plural
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.study import Study
 from pssam_lightning.inference.balance import BALANCED
-from pssam_lightning.records import Cohort, Result, Study
+from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 
 DOMINANT_ROW = 0.2  # of an estimate's variance
 FEW_EVENTS = 10
@@ -24,33 +28,33 @@ def sentence(result: Result, support: Support, finding: str) -> str:
     return " ".join([*context, finding])
 
 
-def effect_finding(study: Study, evidence: Evidence, units: Units) -> str:
-    estimate = evidence.effect(evidence.lead)
+def effect_finding(study: Study, crossfit: CrossFit, units: Units, arm: int) -> str:
+    scores = crossfit.scores(crossfit.lead)
+    estimate = scores.contrast(arm)
     change = f"changes by an estimated {units.named(estimate.value)} (95% interval {units.span(estimate)})"
-    if study.binary:
-        risks = evidence.risks(evidence.lead)
-        change += f", from {percent(risks['risk_control'].value)} to {percent(risks['risk_treated'].value)}"
+    if isinstance(study.kind, Binary):
+        change += f", from {percent(scores.mean(0).value)} to {percent(scores.mean(arm).value)}"
     doubt = " The interval includes zero." if estimate.low <= 0 <= estimate.high else ""
-    return f"{_contrast(study)} {change}, {_population(evidence)}.{doubt}"
+    return f"{_contrast(study, arm)} {change}, {_population(crossfit)}.{doubt}"
 
 
-def in_sample_finding(study: Study, support: Support, value: float, units: Units) -> str:
+def in_sample_finding(study: Study, support: Support, value: float, units: Units, arm: int) -> str:
     return (
-        f"{_contrast(study)} changes by {units.named(value)} in the model's own predictions, "
+        f"{_contrast(study, arm)} changes by {units.named(value)} in the model's own predictions, "
         f"{_population(support)}. There is no interval, because the run had no cross-fitting."
     )
 
 
-def balance_finding(study: Study, summary: pd.DataFrame) -> str:
+def balance_finding(study: Study, summary: pd.DataFrame, arm: int) -> str:
     before, after = summary.iloc[0], exported_sample(summary)
     change = ""
     if after["sample"] != "before":
         change = f" before and {after.largest_smd:.2f} after {AFTER[after['sample']]}"
         change += f", with {plural(after.synthetic, 'synthetic row')}" if after.synthetic else ""
     return (
-        f"Between {study.treatment} = {study.treated} ({plural(before.treated, 'row')}) and "
-        f"{study.control} ({before.control:,}), the largest standardised mean difference is "
-        f"{before.largest_smd:.2f}{change}. There is no outcome, so no effect is estimated."
+        f"Between {study.treatment} = {study.arms[arm]} ({plural(before.treated, 'row')}) and "
+        f"{study.arms[0]} ({before.control:,}), the largest standardised mean difference is "
+        f"{before.largest_smd:.2f}{change}."
     )
 
 
@@ -58,15 +62,15 @@ def exported_sample(summary: pd.DataFrame) -> pd.Series:
     return summary[summary["sample"] != "weighted"].iloc[-1]
 
 
-def _contrast(study: Study) -> str:
-    outcome = f"the risk of {study.outcome} = {study.event}" if study.binary else study.outcome
-    return f"With {study.treatment} = {study.treated} rather than {study.control}, {outcome}"
+def _contrast(study: Study, arm: int) -> str:
+    outcome = study.kind.phrase(str(study.outcome))
+    return f"With {study.treatment} = {study.arms[arm]} rather than {study.arms[0]}, {outcome}"
 
 
 def _population(support: Support) -> str:
     return {
-        ATE: f"averaged over all {len(support.t):,} rows (the ATE)",
-        ATT: f"averaged over the {support.t.sum():,} treated rows (the ATT)",
+        ATE: f"averaged over all {len(support.sample):,} rows (the ATE)",
+        ATT: f"averaged over the {np.count_nonzero(support.sample.t):,} treated rows (the ATT)",
         OVERLAP: "averaged over rows that could have had either treatment (the overlap-weighted effect)",
     }[support.lead]
 
@@ -87,7 +91,7 @@ def overlap_warnings(support: Support) -> list[str]:
     return warnings
 
 
-def balance_warnings(summary: pd.DataFrame, has_outcome: bool) -> list[str]:
+def balance_warnings(summary: pd.DataFrame, has_outcome: bool, versus: str = "") -> list[str]:
     """Judged on what the run is for: the weights behind the effect, or else the exported table."""
     warnings = []
     if "matched" not in summary["sample"].tolist():
@@ -97,8 +101,8 @@ def balance_warnings(summary: pd.DataFrame, has_outcome: bool) -> list[str]:
     judged = summary[summary["sample"] == "weighted"].iloc[0] if has_outcome else exported_sample(summary)
     if judged.features_unbalanced and judged["sample"] != "before":
         warnings.append(
-            f"Balance fails after {AFTER[judged['sample']]}: the standardised mean difference is above "
-            f"{BALANCED} for {plural(judged.features_unbalanced, 'feature')}, and largest for "
+            f"Balance fails after {AFTER[judged['sample']]}{versus}: the standardised mean difference is "
+            f"above {BALANCED} for {plural(judged.features_unbalanced, 'feature')}, and largest for "
             f"'{judged.worst_feature}' ({judged.largest_smd:.3f})."
             + " The estimate relies on the outcome model to make up for that."
             * has_outcome
@@ -106,33 +110,31 @@ def balance_warnings(summary: pd.DataFrame, has_outcome: bool) -> list[str]:
     return warnings
 
 
-def precision_warnings(study: Study, real: Cohort, evidence: Evidence) -> list[str]:
+def precision_warnings(study: Study, real: Cohort, crossfit: CrossFit) -> list[str]:
     """Reasons to doubt the intervals."""
     warnings = []
     carried: dict[int, list[str]] = {}
-    for effect in filter(evidence.allows, evidence.estimands):
-        scores = evidence.scores(effect)
-        squares = scores.mean(scores.contrast)[1] ** 2
-        if squares.max() > DOMINANT_ROW * squares.sum():
+    for effect in filter(crossfit.allows, crossfit.estimands):
+        scores = crossfit.scores(effect)
+        shares = np.column_stack([scores.influence(arm) ** 2 for arm in range(1, crossfit.arms)])
+        shares = (shares / shares.sum(0).clip(1e-300)).max(1)
+        if shares.max() > DOMINANT_ROW:
             name = effect.lower() if effect == OVERLAP else effect
-            share = f"{squares.max() / squares.sum():.0%} of the variance of the {name}"
-            carried.setdefault(int(squares.argmax()), []).append(share)
-    for row, shares in carried.items():
+            carried.setdefault(int(shares.argmax()), []).append(
+                f"{shares.max():.0%} of the variance of the {name}"
+            )
+    for row, parts in carried.items():
         name = f"The row with {study.id} = {real.ids[row]}" if study.id else f"Row {real.ids[row]}"
-        warnings.append(f"{name} carries {' and '.join(shares)}. Check its outcome and covariates.")
+        warnings.append(f"{name} carries {' and '.join(parts)}. Check its outcome and covariates.")
 
-    sizes = np.bincount(evidence.t)
-    for arm, label in enumerate((study.control, study.treated)):
+    sizes, kind = np.bincount(real.t[real.observed]), study.kind
+    for label, size, events in zip(study.arms, sizes, crossfit.events, strict=True):
         where = f"with {study.treatment} = {label}"
-        if sizes[arm] < FEW_ROWS:
-            warnings.append(f"Few rows: {sizes[arm]} {where}. The intervals may be too narrow.")
-        events = int(evidence.events[arm])
-        count, level = (
-            (events, study.event) if 2 * events <= sizes[arm] else (sizes[arm] - events, study.no_event)
-        )
-        if study.binary and count < FEW_EVENTS:
+        if size < FEW_ROWS:
+            warnings.append(f"Few rows: {size} {where}. The intervals may be too narrow.")
+        if isinstance(kind, Binary) and (count := int(min(events, size - events))) < FEW_EVENTS:
             warnings.append(
-                f"Few events: {study.outcome} = {level} in {count} of the {sizes[arm]:,} rows {where}. "
-                "The intervals may be too narrow."
+                f"Few events: {study.outcome} = {kind.event if count == events else kind.no_event} in "
+                f"{count} of the {size:,} rows {where}. The intervals may be too narrow."
             )
     return warnings

@@ -5,19 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.analysis.evidence import Support
 from pssam_lightning.analysis.features import Features
-from pssam_lightning.analysis.samples import Sample, samples
+from pssam_lightning.analysis.results import Fit
+from pssam_lightning.analysis.samples import samples
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.inference.balance import (
     BALANCED,
     arm_means,
     arm_variances,
     effective_sizes,
     ks,
+    pair_propensity,
     pooled_sd,
     smd,
 )
-from pssam_lightning.records import Fit
 
 EDGES = np.linspace(0, 1, 26)
 
@@ -29,50 +30,54 @@ class Balance:
     histograms: pd.DataFrame
 
 
-def balance(fit: Fit, support: Support) -> Balance:
-    """The weighted sample has the out-of-fold weights of the leading effect."""
-    found = samples(fit)
-    histograms = propensity_bins(found)
+def balance(fit: Fit, arm: int = 1) -> Balance:
+    """An arm against the control. The weighted sample has the out-of-fold weights of the leading effect."""
+    found, support, pair = samples(fit), fit.support, [0, arm]
+    histograms = propensity_bins(found, arm)
     found["weighted"] = replace(
         found["before"], weight=support.weights(support.lead), propensity=support.propensity
     )
     real, features = fit.replicate.train, Features.of(fit.replicate.encoding)
     scale = pooled_sd(real.x, real.t)
     table = {"feature": features.names, "kind": features.kinds, "pooled_sd": scale * features.scale}
-    table["control_sd"], table["treated_sd"] = np.sqrt(arm_variances(real.x, real.t)) * features.scale
+    table["control_sd"], table["treated_sd"] = np.sqrt(arm_variances(real.x, real.t)[pair]) * features.scale
     summary = []
     for name in ("before", "matched", "weighted", "augmented"):
         if (sample := found.get(name)) is None:
             continue
-        control, treated = arm_means(sample.x, sample.t, sample.weight) * features.scale + features.centre
-        gaps = smd(sample.x, sample.t, sample.weight, scale)
+        control, treated = (
+            arm_means(sample.x, sample.t, sample.weight)[pair] * features.scale + features.centre
+        )
+        gaps = smd(sample.x, sample.t, sample.weight, scale)[arm - 1]
         table |= {f"treated_{name}": treated, f"control_{name}": control, f"smd_{name}": gaps}
-        rows = np.bincount(sample.t[sample.weight > 0], minlength=2)
-        effective = effective_sizes(sample.t, sample.weight)
+        rows = np.bincount(sample.t[sample.weight > 0], minlength=support.arms)[pair]
+        effective = effective_sizes(sample.t, sample.weight)[pair]
         summary.append(
             {
                 "sample": name,
                 "treated": rows[1],
                 "control": rows[0],
-                "synthetic": len(sample.t) - len(real.t),
+                "synthetic": int(np.isin(sample.t[sample.synthetic], pair).sum()),
                 "effective_treated": effective[1],
                 "effective_control": effective[0],
                 "largest_smd": np.abs(gaps).max(),
                 "worst_feature": features.names[np.abs(gaps).argmax()],
                 "features_unbalanced": int((np.abs(gaps) > BALANCED).sum()),
-                "ks": ks(sample.propensity, sample.t, sample.weight),
+                "ks": ks(pair_propensity(sample.chances, arm), sample.t, sample.weight, arm),
             }
         )
     return Balance(pd.DataFrame(table), pd.DataFrame(summary), histograms)
 
 
-def propensity_bins(found: dict[str, Sample]) -> pd.DataFrame:
+def propensity_bins(found: dict[str, Sample], arm: int = 1) -> pd.DataFrame:
     """Each arm's weighted rows in each bin of the propensity."""
     tables = []
     for name, sample in found.items():
         control, treated = (
-            np.histogram(sample.propensity, EDGES, weights=sample.weight * (sample.t == arm))[0]
-            for arm in (0, 1)
+            np.histogram(
+                pair_propensity(sample.chances, arm), EDGES, weights=sample.weight * (sample.t == own)
+            )[0]
+            for own in (0, arm)
         )
         bins = {"sample": name, "low": EDGES[:-1], "high": EDGES[1:], "treated": treated, "control": control}
         tables.append(pd.DataFrame(bins))

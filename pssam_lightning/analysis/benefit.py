@@ -6,15 +6,18 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.analysis.evidence import OVERLAP, Evidence
 from pssam_lightning.analysis.features import covariate_groups
+from pssam_lightning.analysis.results import Fit
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables.cells import find_column
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference import heterogeneity
-from pssam_lightning.records import Fit, Floats, Ints
+from pssam_lightning.inference.crossfit import CrossFit
+from pssam_lightning.inference.populations import OVERLAP
 from pssam_lightning.settings import Settings
 
 FEWEST_ROWS = 10  # in each arm of a group; a smaller group's interval can't be trusted
+FEWEST_CLUSTERS = 5  # likewise
 FEWEST_EVENTS = 5  # and as many non-events, in each arm of a group
 MOST_ROWS = 20_000  # sampled to find the drivers
 PERCENTILES = [5, 25, 50, 75, 95]
@@ -48,25 +51,30 @@ def subgroup_names(settings: Settings, covariates: Sequence[str]) -> list[str]:
         raise InputError(f"report.subgroups must name covariates. {error}") from None
 
 
-def benefit(fit: Fit, outcomes: Floats, evidence: Evidence | None) -> Benefit:
-    encoding, real = fit.replicate.encoding, fit.replicate.train
+def benefit(fit: Fit, outcomes: Floats, arm: int = 1) -> Benefit:
+    encoding, real, crossfit, outcomes = (
+        fit.replicate.encoding,
+        fit.replicate.train,
+        fit.crossfit,
+        outcomes[:, [0, arm]],
+    )
     predicted = outcomes[:, 1].astype(float) - outcomes[:, 0]
     folds = np.zeros(len(predicted), int) if fit.folds is None else fit.folds
     ranks = heterogeneity.fold_ranks(outcomes, folds)
     percentiles = pd.DataFrame({"percentile": PERCENTILES, "effect": np.percentile(predicted, PERCENTILES)})
 
     quintiles, subgroups = None, []
-    if evidence:
+    if crossfit:
         for name in subgroup_names(fit.model.settings, encoding.columns):
             groups = covariate_groups(encoding, real.covariates, encoding.columns.index(name))
-            subgroups.append(_grouping(name, *groups, evidence, predicted))
+            subgroups.append(_grouping(name, *groups, crossfit, arm, predicted))
     if not ranks.any():
         return Benefit(percentiles, None, pd.DataFrame(), None, subgroups)
-    if evidence:
+    if crossfit:
         # Any weighting of a constant effect is that effect, and these scores have the least noise.
-        p = heterogeneity.variation_p_value(evidence.scores(OVERLAP), ranks)
+        p = heterogeneity.variation_p_value(crossfit.scores(OVERLAP), ranks, arm)
         fifths = ((ranks + 0.5) * 5).astype(int)
-        quintiles = _grouping("Quintile of predicted effect", fifths, QUINTILES, evidence, predicted, p)
+        quintiles = _grouping("Quintile of predicted effect", fifths, QUINTILES, crossfit, arm, predicted, p)
 
     centred = predicted - pd.Series(predicted).groupby(folds).transform("mean").to_numpy() + predicted.mean()
     counts, edges = np.histogram(predicted, 30, range=tuple(np.percentile(predicted, [1, 99])))
@@ -75,27 +83,46 @@ def benefit(fit: Fit, outcomes: Floats, evidence: Evidence | None) -> Benefit:
 
 
 def _grouping(
-    name: str, groups: Ints, labels: list[str], evidence: Evidence, predicted: Floats, p: float | None = None
+    name: str,
+    groups: Ints,
+    labels: list[str],
+    crossfit: CrossFit,
+    arm: int,
+    predicted: Floats,
+    p: float | None = None,
 ) -> Grouping:
     """Unless `p` is given, the groups are tested for equal effects, if each has enough events."""
-    scores = evidence.scores(evidence.lead)
-    sizes = np.bincount(2 * groups + evidence.t, minlength=2 * len(labels)).reshape(-1, 2)
-    rows, estimates = [], []
-    for group in np.flatnonzero(sizes.min(axis=1) >= FEWEST_ROWS):
-        members = groups == group
-        events = np.bincount(evidence.t[members], evidence.y[members])
-        few_events = evidence.binary and min(*events, *(sizes[group] - events)) < FEWEST_EVENTS
-        estimates.append(scores.within(members).effect())
+    scores, sample, arms = crossfit.scores(crossfit.lead), crossfit.sample, crossfit.arms
+    cells, seen = (arms * groups + sample.t)[sample.observed], sample.y[sample.observed]
+    sizes, events = (
+        np.bincount(cells, y, arms * len(labels)).reshape(-1, arms)[:, [0, arm]] for y in (None, seen)
+    )
+    clusters = sizes
+    if sample.cluster is not None:
+        drawn = np.unique(np.column_stack([cells, sample.cluster[sample.observed]]), axis=0)[:, 0]
+        clusters = np.bincount(drawn, minlength=arms * len(labels)).reshape(-1, arms)[:, [0, arm]]
+    rows, parts = [], []
+    for group in np.flatnonzero(
+        (sizes.min(axis=1) >= FEWEST_ROWS) & (clusters.min(axis=1) >= FEWEST_CLUSTERS)
+    ):
+        rarer = min(*events[group], *(sizes[group] - events[group]))
+        own = scores.within(groups == group)
+        parts.append(
+            (estimate := own.contrast(arm), own.sampling.deviations(own.influence(arm)).astype(np.float32))
+        )
         rows.append(
-            {"by": name, "group": labels[group], "effect": evidence.lead}
+            {"by": name, "group": labels[group], "effect": crossfit.lead}
             | {"treated": sizes[group, 1], "control": sizes[group, 0]}
-            | {"predicted": np.average(predicted[members], weights=scores.weight[members])}
-            | asdict(estimates[-1])
-            | {"few_events": bool(few_events)}
+            | {"predicted": np.average(predicted, weights=own.weight)}
+            | asdict(estimate)
+            | {"few_events": bool(not crossfit.outcome.has_noise and rarer < FEWEST_EVENTS)}
         )
     too_small = int(sizes.any(axis=1).sum()) - len(rows)
-    if p is None and not any(row["few_events"] for row in rows):
-        p = heterogeneity.equality_p_value(estimates)
+    if p is None and len(rows) > 1 and not any(row["few_events"] for row in rows):
+        deviations = np.array([part for _, part in parts])
+        p = heterogeneity.equality_p_value(
+            [e.value for e, _ in parts], deviations @ deviations.T, scores.sampling.freedom
+        )
     return Grouping(name, pd.DataFrame(rows), too_small, p)
 
 

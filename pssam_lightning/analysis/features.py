@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.features import Numbers
-from pssam_lightning.records import Floats, Ints
 
 FEW_VALUES = 5  # a numeric covariate with no more values than this is grouped by value
 

@@ -1,5 +1,6 @@
 """Everything that the report shows, computed from a finished run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +10,28 @@ from pssam_lightning.analysis import answer, estimates, methods
 from pssam_lightning.analysis.balance import Balance, balance
 from pssam_lightning.analysis.benefit import Benefit, benefit
 from pssam_lightning.analysis.confounding import sensitivity_table
-from pssam_lightning.analysis.evidence import Evidence, Support, evidence_of
-from pssam_lightning.analysis.metrics import KEYS
+from pssam_lightning.analysis.metrics import KEYS, arm_key
+from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
 from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
-from pssam_lightning.records import Result, Study
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.study import Study
+from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.settings import Settings
 
 MODEL_TABLES = ("blend", "components")  # the others may have a row for each patient
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One arm against the control."""
+
+    label: str
+    finding: str
+    tables: dict[str, pd.DataFrame]
+    balance: Balance
+    benefit: Benefit | None
 
 
 @dataclass(frozen=True)
@@ -32,72 +46,101 @@ class Findings:
     tables: dict[str, pd.DataFrame]
     units: Units
     support: Support
-    balance: Balance
-    benefit: Benefit | None
+    contrasts: list[Contrast]
     likeness: Likeness | None
     methods: str
     provenance: dict[str, str]
 
 
+def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, ...]:
+    """The one list that the report, the terminal, sweeps and Python all give."""
+    study, fit = result.study, result.first
+    found = [*result.settings.trainer.cautions, *answer.overlap_warnings(fit.support)]
+    for arm, label in enumerate(study.arms[1:], 1):
+        summary = (balances[arm - 1] if balances else balance(fit, arm)).summary
+        versus = f", for {label} against {study.arms[0]}" if len(study.arms) > 2 else ""
+        found += answer.balance_warnings(summary, study.outcome is not None, versus)
+    if fit.crossfit:
+        found += answer.precision_warnings(study, fit.replicate.train, fit.crossfit)
+    return tuple(dict.fromkeys([*found, *study.warnings, *result.warnings]))
+
+
 def analyse(result: Result) -> Findings:
     """Of the first replicate."""
-    study, fit = result.study, result.first
-    real, evidence = fit.replicate.train, evidence_of(fit)
-    support = evidence or Support.of(fit)
-    units, balanced = _units(result, evidence), balance(fit, support)
-    warnings = answer.overlap_warnings(support) + answer.balance_warnings(
-        balanced.summary, real.y is not None
-    )
-
-    tables = {}
-    if evidence:
-        finding = answer.effect_finding(study, evidence, units)
-        warnings += answer.precision_warnings(study, real, evidence)
-        tables["estimates"] = estimates.estimates_table(fit, evidence)
-        if study.binary:
-            tables["risks"] = estimates.risks_table(evidence)
-        tables["sensitivity"] = sensitivity_table(evidence)
-    elif real.y is not None and fit.outcomes is not None:
-        table = tables["estimates"] = estimates.in_sample_table(support, real.y, fit.outcomes)
-        finding = answer.in_sample_finding(study, support, table.value[table.final].iloc[0], units)
-    else:
-        finding = answer.balance_finding(study, balanced.summary)
-
-    varying = None if fit.outcomes is None else benefit(fit, fit.outcomes, evidence)
+    study, fit, units = result.study, result.first, _units(result)
+    contrasts = [_contrast(result, units, arm) for arm in range(1, len(study.arms))]
     alike = None if fit.balanced.synthetic is None else likeness(fit, fit.balanced.synthetic)
-    tables |= {
+    tables = {
+        **_joined(contrasts),
+        **(
+            {"contrasts": estimates.contrasts_table(study, fit.crossfit)}
+            if fit.crossfit and contrasts[1:]
+            else {}
+        ),
         "rows": rows_table(study, fit.replicate),
         "missing": missing_table(study, fit.replicate),
-        "table1": balanced.features,
-        "overlap": balanced.summary,
-        **(_benefit_tables(varying) if varying else {}),
         **({"synthetic": alike.features} if alike else {}),
         **{name: fit.tables[name] for name in MODEL_TABLES if name in fit.tables},
-        "benchmark": _scores(result, support),
+        "benchmark": _scores(result),
     }
+    said = [contrast.finding for contrast in contrasts]
+    said += ["There is no outcome, so no effect is estimated."] * (study.outcome is None)
     return Findings(
         study=study,
         settings=result.settings,
-        sentence=answer.sentence(result, support, finding),
-        warnings=tuple(dict.fromkeys([*warnings, *study.warnings, *result.warnings])),
+        sentence=answer.sentence(result, fit.support, " ".join(said)),
+        warnings=warnings_of(result, [contrast.balance for contrast in contrasts]),
         notes=tuple(dict.fromkeys([*study.notes, *fit.notes])),
         tables={name: table for name, table in tables.items() if len(table)},
         units=units,
-        support=support,
-        balance=balanced,
-        benefit=varying,
+        support=fit.support,
+        contrasts=contrasts,
         likeness=alike,
-        methods=methods.paragraph(result, support),
+        methods=methods.paragraph(result, fit.support),
         provenance=methods.provenance(result),
     )
 
 
-def _units(result: Result, evidence: Evidence | None) -> Units:
-    y = result.first.replicate.train.y
-    resolution = 1.0 if y is None else float(y.std() / np.sqrt(len(y)))
-    if evidence:
-        resolution = evidence.effect(evidence.lead).se
-    if result.study.binary:
+def _contrast(result: Result, units: Units, arm: int) -> Contrast:
+    study, fit = result.study, result.first
+    balanced, tables = balance(fit, arm), {}
+    if crossfit := fit.crossfit:
+        finding = answer.effect_finding(study, crossfit, units, arm)
+        tables["estimates"] = estimates.estimates_table(fit, crossfit, arm)
+        tables[f"{study.kind.average}s"] = estimates.means_table(crossfit, arm)
+        tables["sensitivity"] = sensitivity_table(crossfit, arm)
+    elif fit.outcomes is not None:
+        table = tables["estimates"] = estimates.in_sample_table(fit.support, fit.outcomes, arm)
+        finding = answer.in_sample_finding(study, fit.support, table.value[table.final].iloc[0], units, arm)
+    else:
+        finding = answer.balance_finding(study, balanced.summary, arm)
+    varying = None if fit.outcomes is None else benefit(fit, fit.outcomes, arm)
+    tables |= {
+        "table1": balanced.features,
+        "overlap": balanced.summary,
+        **(_benefit_tables(varying) if varying else {}),
+    }
+    tables = {name: table for name, table in tables.items() if len(table)}
+    return Contrast(study.arms[arm], finding, tables, balanced, varying)
+
+
+def _joined(contrasts: Sequence[Contrast]) -> dict[str, pd.DataFrame]:
+    """With several arms, each table has theirs one under another."""
+    if len(contrasts) == 1:
+        return contrasts[0].tables
+    joined = {}
+    for name in dict.fromkeys(name for contrast in contrasts for name in contrast.tables):
+        parts = {one.label: one.tables[name] for one in contrasts if name in one.tables}
+        joined[name] = pd.concat(parts, names=["arm"]).reset_index(level="arm").reset_index(drop=True)
+    return joined
+
+
+def _units(result: Result) -> Units:
+    real, crossfit = result.first.replicate.train, result.first.crossfit
+    resolution = float(np.nanstd(real.y) / np.sqrt(len(real))) if real.observed.any() else 1.0
+    if crossfit:
+        resolution = crossfit.effect(crossfit.lead).se
+    if isinstance(result.study.kind, Binary):
         return Units("percentage points", 100, resolution)
     return Units(result.settings.report.unit, 1, resolution)
 
@@ -115,11 +158,13 @@ def _benefit_tables(varying: Benefit) -> dict[str, pd.DataFrame]:
     }
 
 
-def _scores(result: Result, support: Support) -> pd.DataFrame:
+def _scores(result: Result) -> pd.DataFrame:
     """A benchmark's errors against the truth, and the effects' means where there are several replicates."""
     keys = ["pehe", "ate_error", "noisy_mae", "att_error", "policy_risk", "att_plugin"]
     if len(result.scores) > 1:
-        keys += [KEYS[effect][0] for effect in support.estimands if support.allows(effect)]
+        support, arms = result.first.support, range(1, len(result.study.arms))
+        effects = [KEYS[effect][0] for effect in support.estimands if support.allows(effect)]
+        keys += [arm_key(effect, result.study, arm) for effect in effects for arm in arms]
     scores = result.scores.filter(keys).dropna(axis=1, how="all")
     table = pd.DataFrame({"mean": scores.mean(), "sd": scores.std(), "replicates": scores.count()})
     return table.reset_index(names="metric")

@@ -1,53 +1,106 @@
-"""The numbers of metrics.json that need no truth."""
+"""The numbers of metrics.json."""
 
 from dataclasses import asdict, replace
 
 import numpy as np
 
-from pssam_lightning.analysis.evidence import ATE, ATT, OVERLAP, Evidence, Support, evidence_of
+from pssam_lightning.analysis.accuracy import accuracy
+from pssam_lightning.analysis.results import Fit
 from pssam_lightning.analysis.samples import samples
-from pssam_lightning.inference.balance import ks, pooled_sd, smd
+from pssam_lightning.core.folds import fold_of
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.study import Study
+from pssam_lightning.inference import losses
+from pssam_lightning.inference.balance import largest_ks, pooled_sd, smd
+from pssam_lightning.inference.crossfit import CrossFit
+from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.inference.separation import classifier_auc
-from pssam_lightning.records import Estimate, Fit
+from pssam_lightning.inference.variance import Estimate
 
-KEYS = {ATE: ("ate", ""), ATT: ("att", "att_"), OVERLAP: ("overlap_effect", "overlap_")}  # effect, risks
+KEYS = {ATE: ("ate", ""), ATT: ("att", "att_"), OVERLAP: ("overlap_effect", "overlap_")}  # effect, means
 
 
-def fit_metrics(fit: Fit) -> dict[str, float]:
+def fit_metrics(fit: Fit, study: Study) -> dict[str, float]:
     """Keys that don't apply are absent."""
-    real = fit.replicate.train
-    metrics = {"rows": float(len(real.t))}
-    if evidence := evidence_of(fit):
-        metrics |= _effects(evidence)
-        if fit.unaugmented is not None and fit.model.settings.augment.name != "none":
-            plain = replace(evidence, outcomes=fit.unaugmented)
-            metrics |= _flat({f"{KEYS[name][0]}_unaugmented": plain.effect(name) for name in (ATE, ATT)})
-    metrics["clipped_share"] = Support.of(fit).clipped
-
-    scale = pooled_sd(real.x, real.t)
-    for name, sample in samples(fit).items():
-        metrics[f"smd_{name}"] = float(np.abs(smd(sample.x, sample.t, sample.weight, scale)).max())
-        metrics[f"ks_{name}"] = ks(sample.propensity, sample.t, sample.weight)
-        if name != "matched":
-            auc = classifier_auc(sample.x, sample.t, sample.weight, fit.model.settings.seed)
-            if auc is not None:
-                metrics[f"auc_{name}"] = auc
-    return metrics
+    real, truth = fit.replicate.train, fit.replicate.truth
+    metrics = {"rows": float(len(real))}
+    if study.outcome is not None:
+        metrics["rows_observed"] = float(real.observed.sum())
+    if real.cluster is not None:
+        metrics["clusters"] = float(len(np.unique(real.cluster)))
+    if crossfit := fit.crossfit:
+        metrics |= _effects(fit, crossfit, study)
+    if fit.outcomes is not None:
+        metrics |= _losses(fit)
+    metrics |= {"clipped_share": fit.support.clipped} | _balance(fit)
+    if fit.model.outcome is not None and fit.outcomes is not None:
+        metrics |= fit.model.outcome.metrics(fit.replicate, fit.propensity, fit.outcomes, metrics)
+    known = {"true_ate": truth.train_ate, "true_att": truth.train_att}
+    return metrics | accuracy(fit.model, fit.replicate) | {k: v for k, v in known.items() if v is not None}
 
 
-def _flat(estimates: dict[str, Estimate]) -> dict[str, float]:
+def arm_key(name: str, study: Study, arm: int) -> str:
+    """With several arms, a key names the one that it is about."""
+    return name if len(study.arms) == 2 or name.endswith("_control") else f"{name}[{study.arms[arm]}]"
+
+
+def _flat(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name if part == "value" else f"{name}_{part}": value for part, value in asdict(estimate).items()}
+
+
+def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    plain = None
+    if fit.unaugmented is not None and fit.model.settings.augment.active:
+        plain = replace(crossfit, outcomes=fit.unaugmented)
+    for population in crossfit.estimands:
+        (key, prefix), scores = KEYS[population], crossfit.scores(population)
+        for arm in range(1, crossfit.arms):
+            estimates = {key: scores.contrast(arm)}
+            estimates |= {prefix + name: mean for name, mean in crossfit.means(population, arm).items()}
+            if plain and population != OVERLAP:
+                estimates[f"{key}_unaugmented"] = plain.effect(population, arm)
+            for name, estimate in estimates.items():
+                metrics |= _flat(arm_key(name, study, arm), estimate)
+            metrics[f"{arm_key(key, study, arm)}_p"] = scores.p_value(arm)
+    if not study.kind.has_noise:
+        metrics["events"] = float(crossfit.events.sum())
+    return metrics | {f"{KEYS[name][0]}_supported": float(crossfit.allows(name)) for name in (ATE, ATT)}
+
+
+def _losses(fit: Fit) -> dict[str, float]:
+    """Without cross-fitting, only the rows that were kept for validation are out of sample."""
+    assert fit.outcomes is not None
+    real, settings = fit.replicate.train, fit.model.settings
+    held_out = (
+        fit.folds if fit.folds is not None else fold_of(real, settings.seed, fit.replicate.number, 1) == 0
+    )
+    reference = losses.reference_outcomes(real, fit.support.arms, held_out)
+    rows = slice(None) if fit.folds is not None else held_out
+    observation = None if fit.observation is None else fit.observation[rows]
+    columns = real.take(rows), fit.propensity[rows], reference[rows], held_out[rows]
+    if len(np.unique(real.t[rows])) < fit.support.arms:
+        return {}
+    judge, predicted = CrossFit(*columns, fit.model.task.outcome, observation), fit.outcomes[rows]
     return {
-        name if part == "value" else f"{name}_{part}": number
-        for name, estimate in estimates.items()
-        for part, number in asdict(estimate).items()
+        loss.__name__: loss(judge, predicted) for loss in (losses.outcome_loss, losses.r_loss, losses.dr_loss)
     }
 
 
-def _effects(evidence: Evidence) -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    for estimand in evidence.estimands:
-        key, prefix = KEYS[estimand]
-        risks = evidence.risks(estimand) if evidence.binary else {}
-        estimates = {key: evidence.effect(estimand)} | {prefix + name: risk for name, risk in risks.items()}
-        metrics |= _flat(estimates)
-    return metrics | {f"{KEYS[name][0]}_supported": float(evidence.allows(name)) for name in (ATE, ATT)}
+def _balance(fit: Fit) -> dict[str, float]:
+    """The worst of the arms, each against the control."""
+    real, metrics = fit.replicate.train, {}
+    scale = pooled_sd(real.x, real.t)
+    for name, sample in samples(fit).items():
+        metrics[f"smd_{name}"] = float(np.abs(smd(sample.x, sample.t, sample.weight, scale)).max())
+        metrics[f"ks_{name}"] = largest_ks(sample.chances, sample.t, sample.weight)
+        if name != "matched" and (aucs := _aucs(sample, fit.model.settings.seed)):
+            metrics[f"auc_{name}"] = max(aucs)
+    return metrics
+
+
+def _aucs(sample: Sample, seed: int) -> list[float]:
+    labels = (np.select([sample.t == arm, sample.t == 0], [1, 0], -1) for arm in range(1, sample.t.max() + 1))
+    return [
+        auc for label in labels if (auc := classifier_auc(sample.x, label, sample.weight, seed)) is not None
+    ]

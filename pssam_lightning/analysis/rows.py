@@ -3,18 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.records import Replicate, Study
+from pssam_lightning.core.study import Study
+from pssam_lightning.data.replicate import Replicate
 
 
 def rows_table(study: Study, replicate: Replicate) -> pd.DataFrame:
+    arms = len(study.arms)
     parts = [
-        (f"Left out: {gone.reason}", gone.treated, gone.control, gone.neither) for gone in study.exclusions
+        (f"Left out: {gone.reason}", *(gone.by_arm or [0] * arms), gone.neither) for gone in study.exclusions
     ]
     for name, cohort in (("Held out for testing", replicate.test), ("Used", replicate.train)):
         if cohort is not None:
-            control, treated = np.bincount(cohort.t, minlength=2)
-            parts.append((name, treated, control, 0))
-    table = pd.DataFrame(parts, columns=["rows", "treated", "control", "neither"]).set_index("rows")
+            parts.append((name, *np.bincount(cohort.t, minlength=arms), 0))
+    names = list(study.arm_names) if arms == 2 else [f"{study.treatment} = {arm}" for arm in study.arms]
+    table = pd.DataFrame(parts, columns=["rows", *names, "neither"]).set_index("rows")
+    table = table[[*names[1:], names[0], "neither"]]
     table = pd.concat([table.sum().to_frame("Read").T, table])
     return table.assign(total=table.sum(axis=1)).reset_index(names="rows")
 

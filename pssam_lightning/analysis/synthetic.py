@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.analysis.features import Features
+from pssam_lightning.analysis.results import Fit
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import arm_means, pooled_sd, smd
 from pssam_lightning.inference.separation import classifier_auc, nearest_distances
-from pssam_lightning.records import Fit, Floats, Synthetic
 
 NEAR = 0.05  # a near copy is closer to a real row than all but this share of real rows are to another
 MOST_HISTOGRAMS = 6
@@ -18,7 +20,7 @@ BINS = 16
 @dataclass(frozen=True)
 class Likeness:
     rows: int
-    arm: int
+    arms: list[int]  # that got them
     imitated: int  # real rows
     auc: float | None
     checked: int  # synthetic rows whose nearest real row was sought
@@ -29,17 +31,17 @@ class Likeness:
     histograms: list[tuple[str, pd.DataFrame]]  # of the numeric features that differ most
 
 
-def likeness(fit: Fit, synthetic: Synthetic) -> Likeness:
-    real, seed, arm = fit.replicate.train, fit.model.settings.seed, int(synthetic.t[0])
-    unmatched = (real.t != arm) & (fit.balanced.matched_weight == 0)
-    imitated = np.flatnonzero(unmatched if unmatched.any() else real.t != arm)
+def likeness(fit: Fit, synthetic: Sample) -> Likeness:
+    real, seed, rows = fit.replicate.train, fit.model.settings.seed, len(synthetic)
+    arms, imitated = np.unique(synthetic.t).tolist(), np.sort(np.concatenate(fit.balanced.unmatched))
+    synthetic = synthetic.take(synthetic.t == fit.balanced.matches[0].focal)  # it has each partner once
     x = np.concatenate([real.x[imitated], synthetic.x])
     generated, ones = np.repeat([0, 1], [len(imitated), len(synthetic.t)]), np.ones(len(x))
 
     features = Features.of(fit.replicate.encoding)
     means = arm_means(x, generated, ones) * features.scale + features.centre
     scale = pooled_sd(x, generated)
-    gaps = smd(x, generated, ones, scale)
+    gaps = smd(x, generated, ones, scale)[0]
     table = pd.DataFrame(
         {
             "feature": features.names,
@@ -59,8 +61,8 @@ def likeness(fit: Fit, synthetic: Synthetic) -> Likeness:
     apart, yardstick = nearest_distances(real.x, synthetic.x, imitated, seed)
     exact = 1e-4  # standard deviations: above the rounding of single precision
     return Likeness(
-        rows=len(synthetic.t),
-        arm=arm,
+        rows=rows,
+        arms=arms,
         imitated=len(imitated),
         auc=classifier_auc(x, generated, ones, seed),
         checked=len(apart),

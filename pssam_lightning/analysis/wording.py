@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pssam_lightning.records import Estimate
+from pssam_lightning.inference.variance import Estimate
 
 
 def number(value: float, resolution: float | None = None, sign: str = "") -> str:

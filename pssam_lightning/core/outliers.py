@@ -6,7 +6,7 @@ zeros doesn't make every other value look wild.
 
 import numpy as np
 
-from pssam_lightning.records import Floats, Ints
+from pssam_lightning.core.types import Floats, Ints
 
 OUTCOME_TAIL, OUTCOME_REACH = 0.01, 1.5
 COVARIATE_TAIL, COVARIATE_REACH = 0.1, 10

@@ -1,10 +1,10 @@
-"""How alike the two arms are, given a weight for each row."""
+"""How alike the arms are, given a weight for each row."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from pssam_lightning.records import Floats, Ints
+from pssam_lightning.core.types import Floats, Ints
 
 BALANCED = 0.1  # the customary limit of a standardised mean difference
 BLOCK_CELLS = 2**21
@@ -16,9 +16,13 @@ def _blocks(x: Floats) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, len(x), step))
 
 
+def _in_arm(t: Ints) -> np.ndarray:
+    return t == np.arange(max(2, t.max() + 1))[:, None]
+
+
 def arm_shares(t: Ints, weight: Floats) -> Floats:
     """[arm, row]: each row's share of its arm's weight. An arm with no weight has shares of 0."""
-    shares = np.stack([t == 0, t == 1]) * np.asarray(weight, float)
+    shares = _in_arm(t) * np.asarray(weight, float)
     totals = shares.sum(axis=1, keepdims=True)
     return shares / np.where(totals > 0, totals, 1)
 
@@ -32,7 +36,7 @@ def arm_means(x: Floats, t: Ints, weight: Floats) -> Floats:
 def arm_variances(x: Floats, t: Ints) -> Floats:
     """[arm, feature]: unweighted sample variances."""
     means = arm_means(x, t, np.ones(len(t)))
-    shares = np.stack([t == 0, t == 1]) / np.maximum(np.bincount(t, minlength=2) - 1, 1)[:, None]
+    shares = _in_arm(t) / np.maximum(np.bincount(t, minlength=2) - 1, 1)[:, None]
     return np.sum([shares[:, rows] @ (x[rows] - means[t[rows]]) ** 2 for rows in _blocks(x)], axis=0)
 
 
@@ -41,21 +45,30 @@ def pooled_sd(x: Floats, t: Ints) -> Floats:
 
 
 def smd(x: Floats, t: Ints, weight: Floats, scale: Floats) -> Floats:
-    """Treated mean less control mean, over `scale`. A feature with no spread keeps its plain difference."""
-    control, treated = arm_means(x, t, weight)
-    return (treated - control) / np.where(scale > 1e-9, scale, 1)
+    """[arm - 1, feature]: each arm's mean less the control's, over `scale` if the feature has a spread."""
+    means = arm_means(x, t, weight)
+    return (means[1:] - means[0]) / np.where(scale > 1e-9, scale, 1)
 
 
-def ks(score: Floats, t: Ints, weight: Floats) -> float:
-    """The largest gap between the arms' weighted distribution functions."""
+def ks(score: Floats, t: Ints, weight: Floats, arm: int = 1) -> float:
+    """The largest gap between the weighted distribution functions of an arm and the control."""
     order = np.argsort(score)
-    control, treated = arm_shares(t, weight)
+    control, treated = arm_shares(t, weight)[[0, arm]]
     gaps = np.cumsum((treated - control)[order])
     ends_tie = np.append(np.diff(score[order]) > 0, True)
     return float(np.abs(gaps[ends_tie]).max())
 
 
+def pair_propensity(propensity: Floats, arm: int) -> Floats:
+    """The chance of an arm, for a row that has either it or the control."""
+    return propensity[:, arm] / (propensity[:, 0] + propensity[:, arm])
+
+
+def largest_ks(propensity: Floats, t: Ints, weight: Floats) -> float:
+    return max(ks(pair_propensity(propensity, arm), t, weight, arm) for arm in range(1, propensity.shape[1]))
+
+
 def effective_sizes(t: Ints, weight: Floats) -> Floats:
     """Kish's effective number of rows in each arm."""
     squares = (arm_shares(t, weight) ** 2).sum(axis=1)
-    return np.divide(1, squares, out=np.zeros(2), where=squares > 0)
+    return np.divide(1, squares, out=np.zeros(len(squares)), where=squares > 0)

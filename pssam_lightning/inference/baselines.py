@@ -4,17 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.balance import arm_shares
-from pssam_lightning.inference.effects import from_influence, normal_interval
 from pssam_lightning.inference.matching import Matches
-from pssam_lightning.records import Estimate, Floats, Ints
+from pssam_lightning.inference.variance import Estimate, Sampling, normal_interval
 
 
-def weighted_effect(t: Ints, y: Floats, weight: Floats) -> Estimate:
-    """The difference of the arms' weighted means. The interval takes the weights as known."""
-    shares = arm_shares(t, weight)
+def weighted_effect(sample: Sample, weight: Floats, arm: int = 1) -> Estimate:
+    """An arm's weighted mean of observed outcomes, less the control's. The weights are taken as known."""
+    t, y = sample.t, np.nan_to_num(sample.y)
+    shares = arm_shares(t, weight * sample.observed)
     means = shares @ y
-    return from_influence(means[1] - means[0], len(t) * (shares[1] - shares[0]) * (y - means[t]))
+    influence = len(t) * (shares[arm] - shares[0]) * (y - means[t])
+    return normal_interval(means[arm] - means[0], Sampling.of(sample).se(influence))
 
 
 def matched_effect(

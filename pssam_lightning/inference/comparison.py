@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtr
 
-from pssam_lightning.records import Floats
+from pssam_lightning.core.types import Floats
 
 
 def paired_p_value(first: Floats, second: Floats, test_to_train: float = 0.0) -> float | None:

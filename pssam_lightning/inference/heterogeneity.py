@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
+from scipy.special import fdtrc, ndtr
 from scipy.stats import rankdata
 
-from pssam_lightning.inference.effects import Scores
-from pssam_lightning.records import Estimate, Floats, Ints
+from pssam_lightning.core.types import Floats, Ints
+from pssam_lightning.inference.scores import Scores
 
 
 def fold_ranks(outcomes: Floats, folds: Ints) -> Floats:
@@ -26,25 +26,25 @@ def fold_ranks(outcomes: Floats, folds: Ints) -> Floats:
     return ranks
 
 
-def variation_p_value(scores: Scores, ranks: Floats) -> float:
+def variation_p_value(scores: Scores, ranks: Floats, arm: int = 1) -> float:
     """One-sided test that doubly robust scores rise with the rank of the predicted effect.
 
     Each fold's outcomes also shape the other folds' ranks. Under a constant effect every product of two
     rows' noise then enters the sum twice, which can double its variance, so the test allows for double.
     """
-    _, influence = scores.mean(scores.contrast)
-    terms = influence * (ranks - np.average(ranks, weights=scores.weight))
-    variance = 2 * np.sum(terms**2)
-    return float(ndtr(-terms.sum() / np.sqrt(variance))) if variance > 0 else 1.0
+    terms = scores.influence(arm) * (ranks - np.average(ranks, weights=scores.weight))
+    se = np.sqrt(2) * scores.sampling.se(terms)
+    return float(ndtr(-terms.mean() / se)) if se > 0 else 1.0
 
 
-def equality_p_value(estimates: Sequence[Estimate]) -> float | None:
-    """Cochran's Q test that the effects of disjoint groups are equal."""
-    values, ses = np.array([[e.value, e.se] for e in estimates]).reshape(-1, 2).T
-    if len(values) < 2 or ses.min() <= 0:
+def equality_p_value(effects: Sequence[float], covariance: Floats, freedom: float) -> float | None:
+    """Wald's test that groups' effects are equal, with Korn and Graubard's F for few clusters."""
+    gaps = np.diff(np.eye(len(effects)), axis=0)
+    differences, count = gaps @ effects, len(gaps)
+    if not count or np.diag(covariance).min() <= 0 or freedom < count:
         return None
-    pooled = np.average(values, weights=ses**-2)
-    return float(chdtrc(len(values) - 1, np.sum(((values - pooled) / ses) ** 2)))
+    wald = differences @ np.linalg.pinv(gaps @ covariance @ gaps.T) @ differences
+    return float(fdtrc(count, freedom - count + 1, wald * (freedom - count + 1) / (freedom * count)))
 
 
 def explained_share(values: Floats, groups: Ints) -> float:

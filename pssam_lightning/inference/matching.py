@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
 
-from pssam_lightning.records import Floats, Ints
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.settings import Matching
 
 MOST_PAIRS = 200_000  # past this many, the list of pairs samples from each large tie
@@ -21,7 +20,8 @@ class Matches:
     """
 
     focal: int  # the arm
-    score: Floats  # the logit of every row
+    other: int  # the partners' arm
+    score: Floats  # of every row: the log odds of the later arm against the earlier
     rows: Ints  # the focal rows that found a partner
     partners: Ints
     start: Ints
@@ -36,8 +36,12 @@ class Matches:
     @cached_property
     def weight(self) -> Floats:
         """1 for a matched focal row, its reuse for a partner, and exactly 0 for the rest."""
-        weight = self.received(1 / self.sizes)
-        weight[self.rows] = 1
+        return self.weights(np.ones(len(self.score)))
+
+    def weights(self, own: Floats) -> Floats:
+        """The same where rows have weights of their own: a focal row hands its weight to its partners."""
+        weight = self.received(own[self.rows] / self.sizes)
+        weight[self.rows] = own[self.rows]
         return weight
 
     def received(self, amounts: Floats) -> Floats:
@@ -75,23 +79,24 @@ class Matches:
 def match(
     propensity: Floats,
     t: Ints,
-    focal: int,
+    arms: tuple[int, int],
     settings: Matching,
     rng: np.random.Generator,
     strata: Ints | None = None,
 ) -> Matches:
-    """Give each row of arm `focal` its nearest rows of the other arm, within its stratum and the caliper."""
-    score = logit(np.clip(np.asarray(propensity, float), 1e-12, 1 - 1e-12))
+    """Give each row of the first arm its nearest rows of the second, within its stratum and the caliper."""
+    focal, taking_part = arms[0], (t == arms[0]) | (t == arms[1])
+    score = np.diff(np.log(np.asarray(propensity, float)[:, sorted(arms)].clip(1e-12)))[:, 0]
     groups = np.zeros(len(t), int) if strata is None else strata
-    reach = np.inf if settings.caliper is None else settings.caliper * float(score.std(ddof=1))
-    shuffled = rng.permutation(len(t))
+    reach = np.inf if settings.caliper is None else settings.caliper * float(score[taking_part].std(ddof=1))
+    shuffled = rng.permutation(np.flatnonzero(taking_part))
     order = shuffled[np.lexsort((score[shuffled], groups[shuffled]))]
     search = _with_replacement if settings.replace else _without_replacement
     rows, partners, start, stop = search(
         score[order], groups[order], t[order] == focal, settings.neighbours, reach
     )
     seed = int(rng.integers(2**32))
-    return Matches(focal, score, order[rows], order[partners], start, stop, settings.neighbours, seed)
+    return Matches(*arms, score, order[rows], order[partners], start, stop, settings.neighbours, seed)
 
 
 def _with_replacement(

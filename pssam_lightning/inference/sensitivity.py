@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pssam_lightning.records import Estimate, Floats
+from pssam_lightning.inference.variance import Estimate
 
 LOG_RATIO_PER_SD = 0.91  # VanderWeele and Ding's rough risk ratio for a continuous outcome
 
@@ -22,13 +22,13 @@ def approximate_ratio(effect: float, outcome_sd: float) -> float:
     return float(np.exp(min(LOG_RATIO_PER_SD * abs(effect) / outcome_sd, 700)))
 
 
-def robustness_value(effect: float, residuals: Floats, weight_square: float) -> float:
+def robustness_value(effect: float, noise: float, weight_square: float) -> float:
     """The share of unexplained variation, in outcome and treatment alike, that a confounder needs.
 
     It solves the bias bound of Chernozhukov and others (2022), share / sqrt(1 - share) times the root of
-    the mean squares of the outcome's `residuals` and of the weights that they have in the estimate's mean.
+    the mean squares of the outcome's residuals, `noise`, and of their weights in the estimate's mean.
     """
     if not effect:
         return 0.0
-    spread = np.mean(residuals**2) * weight_square
+    spread = noise * weight_square
     return float(2 / (1 + np.sqrt(1 + 4 * spread / effect**2)))

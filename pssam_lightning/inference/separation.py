@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import ThreadpoolController
 
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.balance import arm_shares
-from pssam_lightning.records import Floats, Ints
 
 MOST_ROWS = 10_000
 MOST_FEATURES = 200

@@ -1,51 +1,84 @@
 """The outcome models that are one network."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 from torch import Tensor
 
-from pssam_lightning.members import Member
-from pssam_lightning.models.task import Predictor, Task, loaded, size
-from pssam_lightning.records import State
-from pssam_lightning.settings.models import CFR, DCN, Dragonnet, Network
-from pssam_lightning.training.cfr import CFRModule
-from pssam_lightning.training.dcn import DCNModule
-from pssam_lightning.training.dragonnet import DragonnetModule
-from pssam_lightning.training.scaling import restored
-from pssam_lightning.training.tarnet import TARNetModule
+from pssam_lightning.core.folds import Fold
+from pssam_lightning.core.study import Task
+from pssam_lightning.errors import InputError, UnsavableError
+from pssam_lightning.models.base import Fitted, Learner, State, learner_for, loaded, select, size
+from pssam_lightning.nn import modules
+from pssam_lightning.nn.modules.outcome import OutcomeModule
+from pssam_lightning.nn.outcome import HeadsNetwork, OutcomeNetwork
+from pssam_lightning.nn.runner import Runner
+from pssam_lightning.settings.models import Custom, Network, Training
+from pssam_lightning.settings.plugins import can_be_rebuilt
 
 RESUMED = 8  # going on from a fit takes this many times fewer steps, at a rate as many times lower
-MODULES: dict[type[Network], type[TARNetModule]] = {
-    CFR: CFRModule,
-    DCN: DCNModule,
-    Dragonnet: DragonnetModule,
-    Network: TARNetModule,
-}
 
 
-def module_class(settings: Network) -> type[TARNetModule]:
-    return next(MODULES[kind] for kind in type(settings).__mro__ if kind in MODULES)
+@dataclass(frozen=True)
+class NetworkLearner(Learner):
+    module_class: type[OutcomeModule]
+    settings: Training
+    task: Task
+
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "FittedNetwork":
+        settings, folds = self.settings, [fold.observed() for fold in folds]
+        if start is not None:
+            settings = replace(
+                settings, steps=max(2, settings.steps // RESUMED), rate=settings.rate / RESUMED
+            )
+        module = self.module_class(settings)
+        module.start(folds, self.task)
+        if isinstance(start, FittedNetwork):
+            module.network.load_state_dict(start.network.state_dict())
+            module.gentle_start = False
+        runner.fit(module, folds, self.task)
+        return self.restore(module.network.state_dict())
+
+    def restore(self, state: State) -> "FittedNetwork":
+        network = self.module_class.network_class(size(state), self.task, self.settings)
+        return FittedNetwork(self, loaded(network, state))
 
 
-def fit(settings: Network, members: Sequence[Member], task: Task) -> State:
-    if task.start is not None:
-        settings = replace(settings, steps=max(2, settings.steps // RESUMED), rate=settings.rate / RESUMED)
-    module = module_class(settings)(members, task.layout, task.binary, settings)
-    if task.start is not None:
-        module.network.load_state_dict(task.start)
-        module.gentle_start = False
-    task.runner.fit(module)
-    return dict(module.network.state_dict())
+@dataclass(frozen=True)
+class FittedNetwork(Fitted):
+    learner: NetworkLearner
+    network: OutcomeNetwork
+
+    def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
+        return self.network(x)
+
+    def draw(self, x: Tensor, propensity: Tensor) -> Tensor:
+        """One pass of Monte Carlo dropout."""
+        network, settings = self.network, self.learner.settings
+        drop = self.learner.module_class.drop_rates(settings, x, propensity)
+        if drop is None or not isinstance(network, HeadsNetwork):
+            raise no_dropout(settings.name)
+        return network.expected(network.outputs(network.inputs(x), drop))
+
+    def take(self, folds: slice) -> "FittedNetwork":
+        return self.learner.restore(select(self.network.state_dict(), folds))
+
+    def state(self) -> State:
+        settings = self.learner.settings
+        if isinstance(settings, Custom) and not can_be_rebuilt(settings.network):
+            raise UnsavableError(
+                "This network can't be saved: only a pickle could keep its arguments. Give a class, or a "
+                "partial of one whose keywords are numbers, text or lists."
+            )
+        return dict(self.network.state_dict())
 
 
-def predictor(settings: Network, state: State, task: Task, dropout: bool = False) -> Predictor:
-    """With `dropout`, each call is one Monte Carlo draw."""
-    kind = module_class(settings)
-    network = loaded(kind.network_class(size(state), task.layout, settings), state)
+def no_dropout(name: str) -> InputError:
+    return InputError(f"A spread needs dropout, which dcn_pd and dcn_dropout have and {name} hasn't.")
 
-    def predict(x: Tensor, propensity: Tensor) -> Tensor:
-        drop = kind.drop_rates(settings, propensity) if dropout else None
-        return restored(network(x, drop), network.centre, network.scale, task.binary)
 
-    return predict
+learner_for.register(Network, partial(NetworkLearner, modules.TARNetModule))
+for _module in vars(modules).values():
+    if isinstance(_module, type) and issubclass(_module, OutcomeModule):
+        learner_for.register(_module.settings_class, partial(NetworkLearner, _module))

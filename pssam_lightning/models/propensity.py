@@ -1,86 +1,112 @@
-"""The propensity model of each member."""
+"""The propensity model of each fold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from pssam_lightning.members import Member, by_replicate
-from pssam_lightning.models.learner import expectations, fitted_clone
-from pssam_lightning.models.task import Predictor, Task, apply, loaded, size
-from pssam_lightning.networks.propensity import PropensityNetwork
-from pssam_lightning.records import Floats, Ints, State
+from pssam_lightning.core.folds import Fold, by_replicate, deal
+from pssam_lightning.core.study import Task
+from pssam_lightning.core.types import Floats
+from pssam_lightning.inference.populations import own_arm
+from pssam_lightning.models.base import State, apply, loaded, select, size
+from pssam_lightning.models.scikit import fitted_clone, refuse_to_save
+from pssam_lightning.nn.modules import PropensityModule
+from pssam_lightning.nn.propensity import PropensityNetwork, chances
+from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Propensity
-from pssam_lightning.training.propensity import PropensityModule
 
 EDGE = 1e-6  # how near to 0 or 1 a propensity may come
 MIXTURE_STEPS = 100
 INNER_FOLDS = 3
 
 
-def fit(settings: Propensity, members: Sequence[Member], task: Task) -> tuple[State, list[Floats]]:
-    """The models, and each member's scores of all its replicate's rows."""
-    if settings.classifier is None:
-        state = _fit_network(settings, members, [member.t.astype(np.float32) for member in members], task)
-        return state, apply(predictor(settings, state, task), [member.x for member in members])
-    classifiers, scores = np.empty(len(members), dtype=object), []
-    for index, member in enumerate(members):
-        classifiers[index], own = _fit_classifier(settings.classifier, member)
-        scores.append(own)
-    # The generator needs gradients, so the network imitates the classifier.
-    return {"classifiers": classifiers} | _fit_network(settings, members, scores, task), scores
+@dataclass(frozen=True)
+class PropensityLearner:
+    settings: Propensity
+    task: Task
+
+    def fit(self, folds: Sequence[Fold], runner: Runner) -> tuple["FittedPropensity", list[Floats]]:
+        """The models, and each fold's propensities of all its replicate's rows."""
+        if self.settings.classifier is None:
+            model = self._fit_network(folds, runner)
+            return model, apply(model.predict, [fold.sample.x for fold in folds])
+        classifiers, scores = map(list, zip(*map(self._fit_classifier, folds), strict=True))
+        # The generator needs gradients, so the network imitates the classifier.
+        imitated = [fold.changed(propensity=own) for fold, own in zip(folds, scores, strict=True)]
+        return replace(self._fit_network(imitated, runner), classifiers=classifiers), scores
+
+    def _fit_classifier(self, fold: Fold) -> tuple[Any, Floats]:
+        """Training rows are scored out of inner folds, since a forest recalls its own rows' arms."""
+        rng, scores = fold.rng("classifier"), np.zeros((len(fold.sample), self.task.arms))
+        inner = deal(fold.sample.take(fold.train), INNER_FOLDS, rng)
+        for rows in (*(fold.train[inner == number] for number in range(INNER_FOLDS)), fold.held_out):
+            rest = fold.sample.take(np.setdiff1d(fold.train, rows))
+            classifier = fitted_clone(self.settings.classifier, rest, rng, classes=True)
+            scores[np.ix_(rows, classifier.classes_)] = classifier.predict_proba(
+                fold.sample.x[rows].astype(float)
+            )
+        return classifier, scores.clip(EDGE, 1 - EDGE)
+
+    def _fit_network(self, folds: Sequence[Fold], runner: Runner) -> "FittedPropensity":
+        module = PropensityModule(self.settings)
+        runner.fit(module, folds, self.task)
+        model = self.restore(module.network.state_dict())
+        network = model.network
+        if self.settings.select and self.settings.ridges:
+            held_out = [fold.validation() for fold in folds]
+            candidates = apply(
+                lambda x: chances(network.logits(network.inputs(x))).mT, [s.x for s in held_out]
+            )
+            for place in by_replicate(folds):
+                t, weight = (
+                    np.concatenate([getattr(s, name) for s in held_out[place]]) for name in ("t", "weight")
+                )
+                network.mix[place] = torch.from_numpy(
+                    best_mixture(own_arm(np.concatenate(candidates[place]), t), weight)
+                )
+        return model
+
+    def restore(self, state: State) -> "FittedPropensity":
+        return FittedPropensity(self, loaded(PropensityNetwork(size(state), self.task, self.settings), state))
 
 
-def _fit_classifier(estimator: Any, member: Member) -> tuple[Any, Floats]:
-    """Training rows are scored out of inner folds, since a forest recalls its own rows' arms."""
-    rng, scores = member.rng("classifier"), np.zeros(len(member.t))
-    shuffled = rng.permutation(member.train)
-    dealt = shuffled[np.argsort(member.t[shuffled], kind="stable")]
-    for rows in (*(dealt[fold::INNER_FOLDS] for fold in range(INNER_FOLDS)), member.held_out):
-        rest = np.setdiff1d(member.train, rows)
-        classifier = fitted_clone(estimator, member.x[rest], member.t[rest], np.ones(len(rest)), rng)
-        scores[rows] = expectations([classifier], torch.from_numpy(member.x[None, rows]))[0]
-    return classifier, scores.clip(EDGE, 1 - EDGE)
-
-
-def _fit_network(
-    settings: Propensity, members: Sequence[Member], targets: Sequence[Floats], task: Task
-) -> State:
-    module = PropensityModule(
-        [replace(m, y=y) for m, y in zip(members, targets, strict=True)], task.layout, settings
-    )
-    task.runner.fit(module)
-    network = module.network
-    if settings.select and settings.ridges:
-        held_out = [member.held_out_rows() for member in members]
-        candidates = apply(
-            lambda x: network.logits(network.inputs(x)).sigmoid(), [rows["x"] for rows in held_out]
-        )
-        for folds in by_replicate(members):
-            t = np.concatenate([rows["t"] for rows in held_out[folds]])
-            network.mix[folds] = torch.from_numpy(best_mixture(np.concatenate(candidates[folds]), t))
-    return dict(network.state_dict())
-
-
-def best_mixture(probabilities: Floats, t: Ints) -> Floats:
+def best_mixture(likelihood: Floats, weight: Floats) -> Floats:
     """The weights of the columns' mixture with the least log loss, by expectation-maximisation."""
-    likelihood = np.where(t[:, None] == 1, probabilities, 1 - probabilities).clip(EDGE)
+    likelihood, shares = likelihood.clip(EDGE), weight / weight.sum()
     weights = np.full(likelihood.shape[1], 1 / likelihood.shape[1])
     for _ in range(MIXTURE_STEPS):
-        weights *= (1 / (likelihood @ weights)) @ likelihood / len(t)
+        weights *= (shares / (likelihood @ weights)) @ likelihood
     return weights
 
 
-def network_of(settings: Propensity, state: State, task: Task) -> PropensityNetwork:
-    return loaded(PropensityNetwork(size(state), task.layout, settings), state)
+@dataclass(frozen=True)
+class FittedPropensity:
+    learner: PropensityLearner
+    network: PropensityNetwork  # it also steers the generator
+    classifiers: list[Any] | None = None
 
+    def __len__(self) -> int:
+        return len(self.network.mix)
 
-def predictor(settings: Propensity, state: State, task: Task) -> Predictor:
-    if "classifiers" in state:
-        predict: Predictor = partial(expectations, state["classifiers"])
-    else:
-        predict = network_of(settings, state, task)
-    return lambda x: predict(x).clamp(EDGE, 1 - EDGE)
+    def predict(self, x: Tensor) -> Tensor:
+        """[fold, row, arm]"""
+        if self.classifiers is None:
+            return self.network(x).clamp(EDGE, 1 - EDGE)
+        scores = [
+            one.predict_proba(rows) for one, rows in zip(self.classifiers, x.double().numpy(), strict=True)
+        ]
+        return torch.from_numpy(np.array(scores, dtype=float)).clamp(EDGE, 1 - EDGE)
+
+    def take(self, folds: slice | list[int]) -> "FittedPropensity":
+        taken = self.learner.restore(select(self.network.state_dict(), folds))
+        places = np.arange(len(self))[folds]
+        return replace(taken, classifiers=self.classifiers and [self.classifiers[place] for place in places])
+
+    def state(self) -> State:
+        if self.classifiers is not None:
+            refuse_to_save()
+        return dict(self.network.state_dict())

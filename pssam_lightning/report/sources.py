@@ -2,8 +2,9 @@
 
 from matplotlib.figure import Figure
 
-from pssam_lightning.analysis.prognostic import recovered_sources
-from pssam_lightning.records import Fit
+from pssam_lightning.analysis.results import Fit
+from pssam_lightning.models.prognostic.learner import FittedPrognostic
+from pssam_lightning.models.prognostic.metrics import recovered_sources
 from pssam_lightning.report.figures import CONTROL, TREATED
 
 ROWS = 2000  # more would blur into a band
@@ -11,8 +12,8 @@ ROWS = 2000  # more would blur into a band
 
 def sources_figure(fit: Fit) -> Figure:
     sources = fit.replicate.truth.sources
-    assert sources is not None
-    recovered, correlations = recovered_sources(fit)
+    assert sources is not None and isinstance(fit.model.outcome, FittedPrognostic)
+    recovered, correlations = recovered_sources(fit.model.outcome.scores, fit.replicate)
     figure = Figure(figsize=(10, 0.6 + 1.6 * len(correlations)), layout="constrained")
     grid = figure.subplots(len(correlations), 2, sharex=True, sharey="row", squeeze=False)
     for index, (left, right) in enumerate(grid):

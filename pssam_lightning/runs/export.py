@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from pssam_lightning.analysis.results import Result
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
 from pssam_lightning.files import whole_file
-from pssam_lightning.records import Floats, Result
+from pssam_lightning.inference.balance import pair_propensity
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NEGATIVE = r"^\s*-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*$"
@@ -62,14 +67,26 @@ def beside(theirs: pd.DataFrame, ours: dict[str, Any]) -> pd.DataFrame:
     return pd.concat([theirs.rename(columns=renamed), pd.DataFrame(ours, index=theirs.index)], axis=1)
 
 
+def effect_columns(study: Study, outcomes: Floats) -> dict[str, Floats]:
+    """Each arm's predicted outcome and its effect against the control."""
+    if len(study.arms) == 2:
+        return {"y0": outcomes[:, 0], "y1": outcomes[:, 1], "effect": outcomes[:, 1] - outcomes[:, 0]}
+    columns = dict(zip(study.arms, outcomes.T, strict=True))
+    effects = {f"effect[{arm}]": columns[arm] - outcomes[:, 0] for arm in study.arms[1:]}
+    return {f"y[{arm}]": column for arm, column in columns.items()} | effects
+
+
 def effects_table(result: Result) -> pd.DataFrame:
-    """Each real row's id, propensity and, with an outcome, both predicted outcomes and their difference."""
-    fit = result.first
-    ours = {"propensity": fit.propensity}
+    """Each real row's id, propensity and, with an outcome, the predicted outcomes and effects."""
+    study, fit = result.study, result.first
+    ours = {"propensity": fit.propensity[:, 1]}
+    if len(study.arms) > 2:
+        ours = {
+            f"propensity[{arm}]": column for arm, column in zip(study.arms, fit.propensity.T, strict=True)
+        }
     if fit.outcomes is not None:
-        y0, y1 = fit.outcomes.T
-        ours |= {"y0": y0, "y1": y1, "effect": y1 - y0}
-    return beside(pd.DataFrame({result.study.id or "row": fit.replicate.train.ids}), ours)
+        ours |= effect_columns(study, fit.outcomes)
+    return beside(pd.DataFrame({study.id or "row": fit.replicate.train.ids}), ours)
 
 
 def balanced_table(result: Result) -> pd.DataFrame:
@@ -79,35 +96,26 @@ def balanced_table(result: Result) -> pd.DataFrame:
     table, t, y, weight = real.covariates, real.t, real.y, balanced.weight
     if made is not None:
         table = pd.concat([table, replicate.encoding.decode(made.x, real.covariates)], ignore_index=True)
-        t, weight = np.append(t, made.t), np.append(weight, made.weight)
-        if y is not None:
-            y = np.append(y, _synthetic_outcomes(result, made.y, len(made.t)))
-    roles = {study.treatment: _labelled(t, study.control, study.treated)}
-    if y is not None and study.outcome is not None:
+        rng = np.random.default_rng([result.settings.seed, replicate.number, *b"outcomes"])
+        labels = np.where(made.observed, study.kind.realised(made.y, rng), np.nan)
+        t, y, weight = np.append(t, made.t), np.append(y, labels), np.append(weight, made.weight)
+    roles = {study.treatment: _labelled(t, study.arms)}
+    if study.outcome is not None:
+        kind = study.kind
         roles[study.outcome] = (
-            _labelled(y, str(study.no_event), str(study.event)) if study.binary else pd.Series(y)
+            _labelled(y, (kind.no_event, kind.event)) if isinstance(kind, Binary) else pd.Series(y)
         )
     parts = [table, pd.DataFrame(roles)]
     if study.id is not None:
         # A nullable dtype keeps long integer ids exact beside the synthetic rows' blanks.
         parts.insert(0, pd.Series(real.ids, name=study.id).convert_dtypes().reindex(table.index))
-    synthetic = (np.arange(len(t)) >= len(real.t)).astype(int)
+    synthetic = (np.arange(len(t)) >= len(real)).astype(int)
     return beside(pd.concat(parts, axis=1), {"synthetic": synthetic, "weight": weight})
 
 
-def _synthetic_outcomes(result: Result, predicted: Floats | None, rows: int) -> Floats:
-    if predicted is None:
-        return np.full(rows, np.nan)
-    if not result.study.binary:
-        return predicted
-    # A threshold would turn a 5% risk into no events at all.
-    rng = np.random.default_rng([result.settings.seed, result.first.replicate.number, *b"outcomes"])
-    return (rng.random(rows) < predicted).astype(float)
-
-
-def _labelled(values: np.ndarray, zero: str, one: str) -> pd.Series:
-    """0 and 1 as the user's labels: numbers or booleans where that is what they spell."""
-    labels: list[Any] = [zero, one]
+def _labelled(values: np.ndarray, names: Sequence[str]) -> pd.Series:
+    """0, 1 and so on as the user's labels: numbers or booleans where that is what they spell."""
+    labels: list[Any] = list(names)
     numbers = [cells.as_number(label) for label in labels]
     if set(labels) == {"False", "True"}:
         labels = [label == "True" for label in labels]
@@ -120,18 +128,29 @@ def _labelled(values: np.ndarray, zero: str, one: str) -> pd.Series:
 
 
 def pairs_table(result: Result) -> pd.DataFrame:
-    """The matched pairs, by id or row number. The distance is in logits of the propensity."""
-    balanced, ids = result.first.balanced, result.first.replicate.train.ids
-    focal, partner, weight, distance = balanced.matches.pairs()
-    treated, control = (focal, partner) if balanced.matches.focal == 1 else (partner, focal)
-    name = result.study.id or "row"
-    return pd.DataFrame(
-        {
+    """The matched pairs, by id or row number. The distance is in logits of the propensity.
+
+    With several arms, the earlier arm of a pair stands as its control.
+    """
+    study, balanced, ids = result.study, result.first.balanced, result.first.replicate.train.ids
+    name, tables = study.id or "row", []
+    for matches in balanced.matches:
+        focal, partner, weight, distance = matches.pairs()
+        treated, control = (focal, partner) if matches.focal > matches.other else (partner, focal)
+        arms = sorted([matches.focal, matches.other])
+        propensity = pair_propensity(balanced.fold.sample.chances[:, arms], 1)
+        columns = {
+            **(
+                {"treated_arm": study.arms[arms[1]], "control_arm": study.arms[arms[0]]}
+                if study.arms[2:]
+                else {}
+            ),
             f"treated_{name}": ids[treated],
             f"control_{name}": ids[control],
-            "treated_propensity": balanced.propensity[treated],
-            "control_propensity": balanced.propensity[control],
+            "treated_propensity": propensity[treated],
+            "control_propensity": propensity[control],
             "distance": distance,
             "weight": weight,
         }
-    )
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)

@@ -11,10 +11,10 @@ from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
 from pssam_lightning import pipeline, report
 from pssam_lightning.analysis.findings import Findings, analyse
+from pssam_lightning.analysis.results import Result
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import write_text
-from pssam_lightning.records import Result
 from pssam_lightning.report.figures import propensity_histograms
 from pssam_lightning.report.sources import sources_figure
 from pssam_lightning.runs import export, storage
@@ -46,7 +46,12 @@ def train_and_write(
 
     write_config(folder, config)
     storage.save_models(
-        folder / storage.RUN_SUBFOLDER, result.study, result.models, metrics, scores.index.tolist()
+        folder / storage.RUN_SUBFOLDER,
+        result.study,
+        result.models,
+        metrics,
+        scores.index.tolist(),
+        findings.warnings,
     )
     (folder / "tables").mkdir()
     for name, table in {**result.first.tables, **findings.tables}.items():
@@ -79,13 +84,11 @@ def _finalized(logger: Logger | None) -> Iterator[None]:
 
 
 def _log_histograms(logger: TensorBoardLogger, result: Result) -> None:
-    fit = result.first
-    groups = {
-        "control": fit.balanced.propensity[fit.replicate.train.t == 0],
-        "treated": fit.balanced.propensity[fit.replicate.train.t == 1],
-    }
-    if fit.balanced.synthetic is not None:
-        groups["synthetic"] = fit.balanced.synthetic.propensity
+    balanced = result.first.balanced
+    real = balanced.fold.sample
+    groups = {name: 1 - real.chances[real.t == arm, 0] for arm, name in enumerate(result.study.arm_names)}
+    if balanced.synthetic is not None:
+        groups["synthetic"] = 1 - balanced.synthetic.chances[:, 0]
     for name, scores in groups.items():
         logger.experiment.add_histogram(f"propensity/{name}", scores, 0, bins=np.linspace(0, 1, 41))
 
@@ -96,7 +99,7 @@ def _summary(result: Result, findings: Findings) -> Summary:
         study=result.study.name,
         sentence=findings.sentence,
         warnings=list(findings.warnings),
-        left_out=[str(exclusion) for exclusion in result.study.exclusions],
+        left_out=result.study.left_out,
         independent_replicates=result.study.independent_replicates,
         test_rows=0 if test is None else len(test.t),
     )

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pssam_lightning import prediction
+from pssam_lightning.analysis.accuracy import accuracy
+from pssam_lightning.analysis.metrics import arm_key
 from pssam_lightning.data.datasets.catalogue import datamodule
 from pssam_lightning.data.datasets.table import find_column
 from pssam_lightning.data.tables.reading import read_table
@@ -46,7 +47,7 @@ def _test_scores(run: Path, saved: storage.Saved, trust: Collection[str], build:
     if dataset.name == "custom" and data.study.sha256 != saved.study.sha256:
         raise InputError(CHANGED)
     scores = [
-        prediction.score(model, data.replicate(number, model.settings.seed))
+        accuracy(model, data.replicate(number, model.settings.seed))
         for number, model in zip(saved.numbers, saved.models, strict=True)
     ]
     return pd.DataFrame(scores, index=list(saved.numbers))
@@ -59,10 +60,10 @@ def new_effects(
     saved = storage.load_models(run)
     model = saved.models[0]
     rows = read_table(data, model.encoding.columns, encoding, sheet)
-    y0, y1 = prediction.predict_outcomes(model, rows).T
-    effects = {"y0": y0, "y1": y1, "effect": y1 - y0}
+    effects = export.effect_columns(saved.study, model.predict_outcomes(rows))
     if draws is not None:
-        effects["spread"] = prediction.predict_spread(model, rows, draws)
+        for arm, spread in enumerate(model.predict_spread(rows, draws).T, 1):
+            effects[arm_key("spread", saved.study, arm)] = spread
     if (wild := ~np.isfinite(np.column_stack(list(effects.values()))).all(axis=1)).any():
         raise InputError(
             f"Row {wild.argmax() + 1} of {data} is too far from the training rows to predict for."

@@ -1,4 +1,4 @@
-"""Saved models: one JSON index and one file of tensors. Loading runs no code from either.
+"""Saved models: one JSON index and one file of tensors. Loading runs only code that the caller trusts.
 
 The tensors' file is named after its checksum, and the index is written last. So a save that is cut
 short leaves the earlier model as it was.
@@ -11,22 +11,29 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
 
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import whole_file, write_text
-from pssam_lightning.records import Exclusion, Model, State, Study
+from pssam_lightning.models import learner_for
+from pssam_lightning.models.base import State
+from pssam_lightning.models.model import Model
+from pssam_lightning.models.propensity import PropensityLearner
+from pssam_lightning.nn.isolation import torch_defaults
+from pssam_lightning.runs.migrations import migrated
 from pssam_lightning.settings import Settings
+from pssam_lightning.settings.plugins import plain, trusted
 
 FORMAT = "pssam-lightning"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX = "model.json"
 RUN_SUBFOLDER = "model"
 TENSORS = re.compile(r"tensors-[0-9a-f]{16}\.pt")
@@ -38,6 +45,7 @@ class Saved:
     models: tuple[Model, ...]
     metrics: dict[str, float]
     numbers: tuple[int, ...]  # of the models' replicates
+    warnings: list[str] | None  # None if the release that saved it kept none
 
 
 def save_models(
@@ -46,6 +54,7 @@ def save_models(
     models: Sequence[Model],
     metrics: Mapping[str, float],
     numbers: Sequence[int] | None = None,
+    warnings: Sequence[str] | None = None,
 ) -> None:
     """Save into `folder`, replacing a model saved there before and touching nothing else.
 
@@ -54,16 +63,16 @@ def save_models(
     folder, first = Path(folder), models[0].settings.first_replicate
     packer = _Packer()
     content = {
-        "study": asdict(study),
+        "study": study.to_dict(),
         "metrics": dict(metrics),
+        "warnings": warnings,
         "numbers": list(numbers or range(first, first + len(models))),
         "models": [
             {
-                "settings": asdict(model.settings),
+                "settings": plain(model.settings),
                 "encoding": model.encoding.to_dict(),
-                "binary": model.binary,
-                "propensity": packer.add(model.propensity),
-                "outcome": None if model.outcome is None else packer.add(model.outcome),
+                "propensity": packer.add(model.propensity.state()),
+                "outcome": None if model.outcome is None else packer.add(model.outcome.state()),
             }
             for model in models
         ],
@@ -82,15 +91,16 @@ def save_models(
             earlier.unlink()
 
 
-def load_models(folder: str | Path) -> Saved:
-    """Load onto the CPU, from a model's folder or a run folder."""
+@torch_defaults()
+def load_models(folder: str | Path, trust: Any = ()) -> Saved:
+    """Load onto the CPU, from a model's folder or a run folder. `trust` lists networks, or their names."""
     folder = Path(folder)
     if not (folder / INDEX).is_file():
         if not (folder / RUN_SUBFOLDER / INDEX).is_file():
             raise InputError(f"{folder} holds no saved model. Give a model's folder or a finished run's.")
         folder /= RUN_SUBFOLDER
     try:
-        return _load(folder)
+        return _load(folder, list(trust) if isinstance(trust, list | tuple | set) else [trust])
     except InputError:
         raise
     except (FileNotFoundError, LookupError, TypeError, ValueError, RuntimeError, UnpicklingError) as error:
@@ -99,7 +109,7 @@ def load_models(folder: str | Path) -> Saved:
         ) from error
 
 
-def _load(folder: Path) -> Saved:
+def _load(folder: Path, trust: Sequence[Any]) -> Saved:
     index = json.loads((folder / INDEX).read_bytes())
     if index["format_version"] > FORMAT_VERSION:
         raise InputError(
@@ -113,21 +123,33 @@ def _load(folder: Path) -> Saved:
     if _sha256(tensors) != content["tensors_sha256"]:
         raise ValueError("the tensors don't match their checksum")
     flat = torch.load(io.BytesIO(tensors), map_location="cpu", weights_only=True)
-    models = tuple(
-        Model(
-            settings=Settings.from_dict(entry["settings"]),
-            encoding=Encoding.from_dict(entry["encoding"]),
-            binary=entry["binary"],
-            propensity=_unpack(entry["propensity"], flat),
-            outcome=None if entry["outcome"] is None else _unpack(entry["outcome"], flat),
-        )
-        for entry in content["models"]
-    )
-    study: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in content["study"].items()
-    }
-    study["exclusions"] = tuple(Exclusion(**entry) for entry in study["exclusions"])
-    return Saved(Study(**study), models, content["metrics"], tuple(content["numbers"]))
+    for entry in content["models"]:
+        entry |= {part: entry[part] and _unpack(entry[part], flat) for part in ("propensity", "outcome")}
+    content = migrated(content, index["format_version"])
+    study = Study.from_dict(content["study"])
+    models = tuple(_model(entry, study, trust) for entry in content["models"])
+    return Saved(study, models, content["metrics"], tuple(content["numbers"]), content["warnings"])
+
+
+def _model(entry: Mapping[str, Any], study: Study, trust: Sequence[Any]) -> Model:
+    values, encoding = entry["settings"], Encoding.from_dict(entry["encoding"])
+    if entry["outcome"] is not None:
+        values = values | {"model": _with_networks(values["model"], trust)}
+    settings, task = Settings.from_dict(values), study.task(encoding.layout)
+    propensity = PropensityLearner(settings.propensity, task).restore(entry["propensity"])
+    outcome = entry["outcome"] and learner_for(settings.model, task).restore(entry["outcome"])
+    return Model(settings, encoding, task, propensity, outcome)
+
+
+def _with_networks(model: dict[str, Any], trust: Sequence[Any]) -> dict[str, Any]:
+    """Prediction needs no other plug-in, so the rest stay as names."""
+    if "network" in model:
+        return model | {"network": trusted(model["network"], trust)}
+    if "candidates" in model:
+        return model | {
+            "candidates": {k: one and _with_networks(one, trust) for k, one in model["candidates"].items()}
+        }
+    return model
 
 
 class _Packer:
@@ -141,17 +163,15 @@ class _Packer:
         self.pieces: dict[str, list[torch.Tensor]] = defaultdict(list)
         self.sizes: dict[str, int] = defaultdict(int)
 
-    def add(self, value: Any) -> Any:
-        """A state with [dtype, start, shape] in place of each tensor."""
-        if isinstance(value, Mapping):
-            return {key: self.add(part) for key, part in value.items()}
-        if not isinstance(value, torch.Tensor):
-            _refuse()
-        dtype = str(value.dtype)
-        start = self.sizes[dtype]
-        self.pieces[dtype].append(value.detach().cpu().flatten())
-        self.sizes[dtype] += value.numel()
-        return [dtype, start, list(value.shape)]
+    def add(self, state: State) -> dict[str, list[Any]]:
+        """The state with [dtype, start, shape] in place of each tensor."""
+        places = {}
+        for key, value in state.items():
+            dtype = str(value.dtype)
+            places[key] = [dtype, self.sizes[dtype], list(value.shape)]
+            self.pieces[dtype].append(value.detach().cpu().flatten())
+            self.sizes[dtype] += value.numel()
+        return places
 
     def to_bytes(self) -> memoryview:
         buffer = io.BytesIO()
@@ -163,7 +183,7 @@ def _unpack(places: Any, flat: Mapping[str, torch.Tensor]) -> State:
     def tensor(dtype: str, start: int, shape: list[int]) -> torch.Tensor:
         return flat[dtype][start : start + math.prod(shape)].reshape(shape).clone()
 
-    return {key: _unpack(at, flat) if isinstance(at, dict) else tensor(*at) for key, at in places.items()}
+    return {key: tensor(*at) for key, at in places.items()}
 
 
 def _check_replaceable(folder: Path) -> None:
@@ -180,7 +200,7 @@ def _tensors_path(folder: Path, content: Mapping[str, Any]) -> Path:
 
 
 def _to_json(value: Any) -> str:
-    return json.dumps(value, default=lambda part: part.item() if isinstance(part, np.generic) else _refuse())
+    return json.dumps(value, default=np.generic.item)
 
 
 def _checksum(content: Mapping[str, Any]) -> str:
@@ -189,10 +209,3 @@ def _checksum(content: Mapping[str, Any]) -> str:
 
 def _sha256(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-def _refuse() -> NoReturn:
-    raise InputError(
-        "A model that holds your own scikit-learn object can't be saved: that would take a pickle, and "
-        "loading a pickle runs code. Use a built-in model, or pickle the estimator if you trust the file."
-    )

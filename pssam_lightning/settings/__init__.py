@@ -28,6 +28,31 @@ class Trainer(Section):
     device: int = option(0)  # which GPU
     graphs: bool = True  # replay steps as CUDA graphs on a GPU
     threads: int | None = option(None, 1)  # every core by default
+    precision: str = option("32-true", choices=("32-true", "64-true", "bf16-mixed", "16-mixed"))
+    max_steps: int | None = option(None, 1)  # of each stage, as Lightning counts them
+    fast_dev_run: bool = False  # one step of each stage, to try the code
+    callbacks: dict[str, Any] = field(default_factory=dict)  # Lightning's, by label; each stage gets them
+    checkpoint_seconds: float = option(30.0)  # between the checkpoints that a killed run resumes from
+
+    def __post_init__(self) -> None:
+        aliases = {"32": "32-true", "64": "64-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+        self.precision = aliases.get(str(self.precision), self.precision)
+        if isinstance(self.callbacks, list | tuple):
+            self.callbacks = {str(place): callback for place, callback in enumerate(self.callbacks)}
+        super().__post_init__()
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of the results must know of these options."""
+        if self.fast_dev_run:
+            return [
+                "trainer.fast_dev_run trained each network for one step. Don't quote any number of this run."
+            ]
+        if self.max_steps:
+            return [
+                f"trainer.max_steps cut each stage at {self.max_steps:,} steps, which may leave confounding."
+            ]
+        return []
 
 
 @dataclass
@@ -54,6 +79,10 @@ class Settings(Section):
     def labeller(self) -> ModelSettings:
         return self.model if self.augment.labeller is None else model_settings(self.augment.labeller)
 
+    def models(self) -> list[ModelSettings]:
+        """Every outcome model that a run may fit."""
+        return [*self.model.parts(), *(self.labeller.parts() if self.augment.labeller is not None else ())]
+
     def propensity_splits(self, rows: int, features: int) -> int:
         """More where one split's noise would move the estimate, as far as that is cheap."""
         if self.folds == 1:
@@ -63,7 +92,7 @@ class Settings(Section):
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Settings":
-        """The inverse of `dataclasses.asdict`."""
+        """The inverse of `dataclasses.asdict`. A key that is absent takes its default."""
         kinds = {
             "augment": Augment,
             "propensity": Propensity,

@@ -1,32 +1,47 @@
 """Settings of the outcome models."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
+import yaml
+
 from pssam_lightning.errors import InputError
+from pssam_lightning.settings.plugins import short_name, trusted
 from pssam_lightning.settings.section import Section, option
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries conf/ inside the package. A checkout, installed or not, has it at the top.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+MODELS: dict[str, type["ModelSettings"]] = {}  # each class below that has a name enters itself
 
 
 @dataclass
 class ModelSettings(Section):
     prefix: ClassVar[str] = "model."
-    module: ClassVar[str] = ""  # the file in models/ that fits it
+    phrase: ClassVar[str] = ""  # for the methods paragraph
+    two_arms_only: ClassVar[bool] = False
     name: str = ""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            MODELS[cls.name] = cls
+
+    def describe(self) -> str:
+        return self.phrase or f"the model {self.name}"
+
+    def parts(self) -> list["ModelSettings"]:
+        """Itself, and any models that it is made of."""
+        return [self]
 
 
 @dataclass
-class Network(ModelSettings):
-    """A shared trunk and a head for each arm."""
+class Training(ModelSettings):
+    """How any outcome network is trained."""
 
-    module: ClassVar[str] = "network"
-    trunk: list[int] = option([24, 24], 1)
-    head: list[int] = option([16], 1)
-    activation: str = option("silu", choices=("silu", "relu", "elu"))
     inputs: str = option("standard", choices=("standard", "ranks", "steps", "plain"))
-    tails: float = option(0.4, 0, 3)  # outputs pass through sinh(tails * output), for outcomes that multiply
-    init: float = option(0.5, 1e-6)  # the first weights' SD, times the root of the fan-in
-    twin_heads: bool = True  # both heads start from the same weights
     standardise: bool = True  # scale the outcome, and limit the pull of wild values
     steps: int = option(200, 1)  # large tables take more
     batch: int | None = option(None, 2)  # every row of a small table, and mini-batches of a large one
@@ -34,19 +49,30 @@ class Network(ModelSettings):
     anneal: bool = True  # the rate follows a cosine down to 0, and the penalties start gently
     log_error: bool = True  # minimise the log of the squared error, so that penalties follow the noise
     balance_arms: bool = False  # weight the arms equally
-    sparsity: float = option(0.1)  # drops covariates that don't matter
-    concavity: float = option(
-        100.0, 1e-6
-    )  # a covariate with larger weights than this is hardly penalised more
     decay: float = option(0.001)
-    similarity: float = option(0.05)  # pulls the heads together, and so the effect toward a constant
-    head_l2: float = option(0.0)  # unlike the three penalties above, it doesn't fade with more rows
     select: bool = True  # keep the step with the least held-out error
     patience: int | None = option(None, 1)  # stop after this many steps without a better one
 
 
 @dataclass
+class Network(Training):
+    """A shared trunk and a head for each arm."""
+
+    trunk: list[int] = option([24, 24], 1)
+    head: list[int] = option([16], 1)
+    activation: str = option("silu", choices=("silu", "relu", "elu"))
+    tails: float = option(0.4, 0, 3)  # outputs pass through sinh(tails * output), for outcomes that multiply
+    init: float = option(0.5, 1e-6)  # the first weights' SD, times the root of the fan-in
+    twin_heads: bool = True  # the heads start from the same weights
+    sparsity: float = option(0.1)  # drops covariates that don't matter
+    concavity: float = option(100.0, 1e-6)  # a covariate's larger weights are hardly penalised more
+    similarity: float = option(0.05)  # pulls the heads together, and so the effect toward a constant
+    head_l2: float = option(0.0)  # unlike the other penalties, it doesn't fade with more rows
+
+
+@dataclass
 class TARNet(Network):
+    phrase: ClassVar[str] = "a treatment-agnostic representation network (TARNet)"
     name: str = "tarnet"
 
 
@@ -54,6 +80,7 @@ class TARNet(Network):
 class CFR(Network):
     """TARNet with a penalty on the distance between the arms' representations."""
 
+    phrase: ClassVar[str] = "a counterfactual regression network (CFR)"
     name: str = "cfr"
     distance: str = option("mmd", choices=("mmd", "wasserstein"))
     alpha: float = option(0.1)
@@ -63,6 +90,8 @@ class CFR(Network):
 class Dragonnet(Network):
     """TARNet with a third head for the propensity, and targeted regularisation."""
 
+    phrase: ClassVar[str] = "a Dragonnet with targeted regularisation"
+    two_arms_only: ClassVar[bool] = True
     name: str = "dragonnet"
     alpha: float = option(0.1)  # weight of the propensity head's loss
     beta: float = option(0.1)  # weight of the targeted loss
@@ -70,8 +99,9 @@ class Dragonnet(Network):
 
 @dataclass
 class DCN(Network):
-    """Trains on the controls in odd epochs and the treated in even ones. An epoch is one step."""
+    """Trains on one arm at each step, the controls first."""
 
+    phrase: ClassVar[str] = "a deep counterfactual network (DCN)"
     name: str = "dcn"
     steps: int = option(400, 2)
     rate: float = option(0.02, 1e-9)
@@ -79,6 +109,7 @@ class DCN(Network):
 
 @dataclass
 class DCNDropout(DCN):
+    phrase: ClassVar[str] = "a deep counterfactual network (DCN) with dropout"
     name: str = "dcn_dropout"
     dropout: float = option(0.05, 0, 0.95)
 
@@ -87,6 +118,7 @@ class DCNDropout(DCN):
 class DCNPropensityDropout(DCN):
     """A row drops hidden units with probability 1 - gamma/2 - H(propensity)/2."""
 
+    phrase: ClassVar[str] = "a deep counterfactual network with propensity dropout (DCN-PD)"
     name: str = "dcn_pd"
     gamma: float = option(1.0, 0.1, 1)
 
@@ -95,7 +127,7 @@ class DCNPropensityDropout(DCN):
 class Prognostic(Network):
     """A regression on the independent components that each arm's outcome depends on."""
 
-    module: ClassVar[str] = "prognostic"
+    phrase: ClassVar[str] = "a regression on a prognostic score made of independent components"
     name: str = "prognostic"
     components: int | None = option(None, 1)  # from the data by default; never more than its rank
     k: int | None = option(None, 1)  # keep this many by mutual information; by default, search for them
@@ -119,12 +151,16 @@ class Prognostic(Network):
 class Pursuit(ModelSettings):
     """Boosted paths of trees, with hinges and lines beside the steps."""
 
-    module: ClassVar[str] = "pursuit"
+    phrase: ClassVar[str] = "fully corrective boosting of products of steps, hinges and lines"
     name: str = "pursuit"
     inputs: str = option("ranks", choices=("standard", "ranks"))
     rounds: int = option(60, 1, 1000)
     strictness: float = option(1.3)  # scales the evidence that a new term needs
     pruning: float = option(10.0)  # the squared t statistic that a term needs to stay
+
+
+def _values(settings: ModelSettings) -> dict[str, Any]:
+    return {entry.name: getattr(settings, entry.name) for entry in fields(settings)}
 
 
 def _candidates() -> dict[str, Any]:
@@ -138,14 +174,14 @@ def _candidates() -> dict[str, Any]:
         "pursuit": Pursuit(),
     }
     # In full, so that a saved model doesn't depend on a later release's defaults.
-    return {label: asdict(settings) for label, settings in candidates.items()}
+    return {label: _values(settings) for label, settings in candidates.items()}
 
 
 @dataclass
 class Auto(ModelSettings):
     """Candidates blended by out-of-fold error."""
 
-    module: ClassVar[str] = "auto"
+    phrase: ClassVar[str] = "a blend of candidate models, weighted by out-of-fold error"
     name: str = "auto"
     candidates: dict[str, Any] = field(
         default_factory=_candidates
@@ -156,7 +192,7 @@ class Auto(ModelSettings):
         if not self.chosen():
             raise InputError("model.candidates is empty. Give auto one candidate or more.")
         self.candidates = {
-            label: model if model is None else asdict(model_settings(model))
+            label: model if model is None else _values(model_settings(model))
             for label, model in self.candidates.items()
         }
 
@@ -167,35 +203,73 @@ class Auto(ModelSettings):
         if self.select:
             return models
         return {
-            label: replace(m, select=False) if isinstance(m, Network) else m for label, m in models.items()
+            label: replace(m, select=False) if isinstance(m, Training) else m for label, m in models.items()
         }
+
+    def parts(self) -> list[ModelSettings]:
+        return [self, *(part for candidate in self.chosen().values() for part in candidate.parts())]
+
+
+def observation_model() -> Auto:
+    """For the chance that an outcome is observed."""
+    candidates = _candidates()
+    return Auto(candidates={"linear": candidates["linear"], "tarnet": TARNet(steps=80, tails=0.0)})
 
 
 @dataclass
-class Learner(ModelSettings):
-    """A scikit-learn regressor or classifier, cloned for each arm and fold."""
+class Custom(Training):
+    """An ordinary torch module, made once for each fold as `network(features=..., outputs=...)`."""
 
-    module: ClassVar[str] = "learner"
+    name: str = "custom"
+    network: Any = None  # the class, or a functools.partial of it
+    description: str = ""  # for the methods paragraph
+    steps: int = option(300, 1)
+    rate: float = option(0.01, 1e-9)
+    decay: float = option(0.02)
+
+    def describe(self) -> str:
+        return self.description or f"the network {short_name(self.network)}"
+
+
+@dataclass
+class OwnLearner(ModelSettings):
+    """A scikit-learn regressor or classifier, or an EconML estimator of the effect."""
+
     name: str = "learner"
     estimator: Any = None
 
+    @property
+    def estimates_effects(self) -> bool:
+        return hasattr(self.estimator, "effect")
 
-MODELS: dict[str, type[ModelSettings]] = {
-    kind.name: kind
-    for kind in (Auto, Pursuit, TARNet, CFR, Dragonnet, DCN, DCNDropout, DCNPropensityDropout, Prognostic)
-}
+    def describe(self) -> str:
+        if self.estimates_effects:
+            return f"a {short_name(self.estimator)} for the effect, and a TARNet for the outcome's level"
+        return f"a {short_name(self.estimator)} for each arm"
 
 
 def model_settings(value: Any) -> ModelSettings:
-    """Settings from a model's name, a mapping with a name, a scikit-learn learner, or settings."""
+    """Settings from a model's name, a mapping with a name, a learner, a network's class, or settings."""
     if isinstance(value, ModelSettings):
         return value
     if hasattr(value, "fit"):
-        return Learner(estimator=value)
+        return OwnLearner(estimator=value)
+    if callable(value):
+        return Custom(network=value)
     values = dict(value) if isinstance(value, Mapping) else {"name": value}
-    kind = Learner if "estimator" in values else MODELS.get(str(values.get("name")))
-    if kind is None:
-        raise InputError(f"There is no model {values.get('name')!r}. Choose from: {', '.join(MODELS)}.")
+    if "estimator" not in values and "network" not in values and str(values.get("name")) not in MODELS:
+        values = _preset(values.get("name")) | values
+    kind = OwnLearner if "estimator" in values else Custom if "network" in values else MODELS[values["name"]]
     if unknown := values.keys() - {entry.name for entry in fields(kind)}:
         raise InputError(f"The model {kind.name} has no setting {', '.join(sorted(unknown))}.")
     return kind(**values)
+
+
+def _preset(name: Any) -> dict[str, Any]:
+    """A built-in network that has a YAML file and no class here."""
+    files = {path.stem: path for path in sorted(CONF.glob("model/*.yaml"))}
+    if str(name) not in files:
+        raise InputError(f"There is no model {name!r}. Choose from: {', '.join(files)}.")
+    values = yaml.safe_load(files[name].read_bytes())
+    del values["defaults"]
+    return values | {"network": trusted(values["network"], ())}

@@ -7,9 +7,17 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 
+from pssam_lightning.analysis.results import Fit, Result
+from pssam_lightning.augment.matching import match_fold, whole_fold
+from pssam_lightning.augment.synthesis import generate
+from pssam_lightning.core.folds import split
+from pssam_lightning.core.outcome import Binary, Continuous
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.study import Study
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.inference.matching import match
-from pssam_lightning.records import Balanced, Cohort, Fit, Model, Replicate, Result, Study, Synthetic
+from pssam_lightning.models.model import Model
+from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Augment, Settings
 
 
@@ -46,28 +54,26 @@ def finished(frame=None, outcome="continuous", logit=lambda x: 0.7 * x - 0.8, sl
                 LinearRegression().fit(x[train], y[train]).predict(x[folds == fold])
             )
 
-    matches = match(p, t, int(t.mean() <= 0.5), settings.matching, rng)
-    unmatched = (matches.weight == 0) & (t != matches.focal)
-    synthetic = Synthetic(x[unmatched], 1 - t[unmatched], p[unmatched], np.ones(unmatched.sum()))
-    balanced = Balanced(
-        p, None, matches, matches.weight, np.where(matches.weight, matches.weight, 1), synthetic
-    )
-    augmented = settings.augment.name != "none"
-    model = Model(settings, encoding, outcome == "binary", {}, None)
-    fit = Fit(
-        Replicate(1, encoding, Cohort(frame, x, t, y, np.arange(len(x)) + 70_001)),
-        model,
-        folds if settings.folds > 1 else None,
-        p,
-        outcomes,
-        None if outcomes is None else outcomes + 0.05 * augmented,
-        balanced if augmented else replace(balanced, weight=np.ones(len(x)), synthetic=None),
-    )
-    labels = {"event": "dead", "no_event": "alive"} if outcome == "binary" else {}
+    kind = Binary("dead", "alive") if outcome == "binary" else Continuous()
     missing = frame.isna().sum().to_dict()
     study = Study(
-        "clinic.csv", "drug", outcome and "result", "new", "old", id="patient", missing=missing, **labels
+        "clinic.csv", "drug", outcome and "result", ("old", "new"), kind, id="patient", missing=missing
     )
+    real, chances = (
+        Cohort(x, t, y, covariates=frame, ids=np.arange(len(x)) + 70_001),
+        np.column_stack([1 - p, p]),
+    )
+    model = Model(settings, encoding, study.task(encoding.layout), None, None)
+    whole = whole_fold([split(real, 0, 1, 1)[0].changed(propensity=chances)])
+    (balanced,) = generate(
+        [match_fold(whole, 0, None, settings, False)], None, settings.augment, model.task, Runner()
+    )
+    if balanced.synthetic:
+        made = replace(balanced.synthetic, propensity=chances[balanced.unmatched[0]])
+        balanced = replace(balanced, synthetic=made)
+    unaugmented = None if outcomes is None else outcomes + 0.05 * settings.augment.active
+    folds = folds if settings.folds > 1 else None
+    fit = Fit(Replicate(1, encoding, real), model, folds, chances, balanced, outcomes, unaugmented)
     return Result(study, settings, fit, (model,), pd.DataFrame({"rows": [len(x)]}))
 
 

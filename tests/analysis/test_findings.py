@@ -7,10 +7,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from pssam_lightning.analysis.findings import analyse
 from pssam_lightning.analysis.wording import number
+from pssam_lightning.core.study import Exclusion
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Exclusion
 from pssam_lightning.settings import Augment, Matching, Propensity, Report
-from pssam_lightning.settings.models import Learner
+from pssam_lightning.settings.models import OwnLearner
 from tests.analysis.fits import finished, table, with_fit, with_outcome
 
 
@@ -86,7 +86,7 @@ def test_table_one_is_in_the_users_units(result, findings):
 
 
 def test_weighted_balance_uses_inverse_propensities(result, findings):
-    real, p = result.first.replicate.train, result.first.propensity
+    real, p = result.first.replicate.train, result.first.propensity[:, 1]
     expected = np.average(real.covariates.age, weights=(1 - real.t) / (1 - p))
     assert findings.tables["table1"].control_weighted[0] == pytest.approx(expected)
 
@@ -96,20 +96,20 @@ def test_a_varying_effect_is_found_with_its_driver(findings):
     assert groups.value["sex"].tolist() == pytest.approx([2, 4], abs=0.3)
     assert groups.p_value["sex"].max() < 0.001 < groups.p_value["dose"].min()
     assert groups.loc["dose"].index[-1] == "missing" and len(groups.loc["dose"]) == 5
-    assert findings.benefit.quintiles.p_value < 0.001
+    assert findings.contrasts[0].benefit.quintiles.p_value < 0.001
     assert findings.tables["drivers"].loc[0, ["covariate", "highest_group"]].tolist() == ["sex", "2"]
 
 
 def test_a_small_subgroup_is_counted_and_not_shown():
     frame = table().assign(site=np.repeat(["big", "tiny"], [788, 12]))
-    (site,) = analyse(finished(frame, report=Report(["site"]))).benefit.subgroups
+    (site,) = analyse(finished(frame, report=Report(["site"]))).contrasts[0].benefit.subgroups
     assert (site.table.group.tolist(), site.too_small, site.p_value) == (["big"], 1, None)
 
 
 def test_a_subgroup_with_few_events_is_marked_and_not_tested():
     result = finished(outcome="binary", report=Report(["sex"]))
     real = result.first.replicate.train
-    (sex,) = analyse(with_outcome(result, real.y * real.x[:, 1])).benefit.subgroups
+    (sex,) = analyse(with_outcome(result, real.y * real.x[:, 1])).contrasts[0].benefit.subgroups
     assert (sex.table.few_events.tolist(), sex.p_value) == ([True, False], None)
 
 
@@ -137,7 +137,7 @@ def test_warnings(result, findings):
     assert carried.startswith("The row with patient = 70123 carries")
     assert (from_table, from_run) == ("From the table.", "From the run.")
 
-    unadjusted = analyse(with_fit(result, propensity=np.full(800, 0.3))).warnings[0]
+    unadjusted = analyse(with_fit(result, propensity=np.tile([0.7, 0.3], (800, 1)))).warnings[0]
     assert unadjusted.startswith("Balance fails after weighting") and "'age'" in unadjusted
 
     rare = with_outcome(finished(outcome="binary"), (real.t * real.t.cumsum() <= 3) * (real.ids % 2 | real.t))
@@ -146,7 +146,7 @@ def test_warnings(result, findings):
 
 def test_rows_add_up(result):
     study = replace(
-        result.study, exclusions=(Exclusion("no outcome", 3, 4), Exclusion("no treatment", neither=5))
+        result.study, exclusions=(Exclusion("no outcome", (4, 3)), Exclusion("no treatment", neither=5))
     )
     rows = analyse(replace(result, study=study)).tables["rows"]
     assert rows.total.tolist() == [812, 7, 5, 800]
@@ -156,7 +156,7 @@ def test_rows_add_up(result):
 def test_the_methods_follow_the_settings(findings):
     other = analyse(
         finished(
-            model=Learner(estimator=Ridge()),
+            model=OwnLearner(estimator=Ridge()),
             propensity=Propensity(classifier=LogisticRegression()),
             matching=Matching(3, 0.2, False, ["sex"]),
             augment=Augment("none"),
@@ -187,7 +187,7 @@ def test_simulated_data_without_an_outcome():
     result = finished(outcome=None)
     findings = analyse(replace(result, study=replace(result.study, simulated=True)))
     assert findings.sentence.startswith("Simulated data.") and "no effect is estimated" in findings.sentence
-    assert list(findings.tables) == ["rows", "missing", "table1", "overlap", "synthetic"]
+    assert list(findings.tables) == ["table1", "overlap", "rows", "missing", "synthetic"]
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pssam_lightning.analysis.metrics import fit_metrics
+from pssam_lightning.analysis import metrics as measures
+from pssam_lightning.core.study import Study
 from pssam_lightning.settings import Augment, Matching
 from tests.analysis.fits import finished, with_outcome
+
+
+def fit_metrics(fit):
+    return measures.fit_metrics(
+        fit, Study("", "drug", None if fit.outcomes is None else "result", kind=fit.model.task.outcome)
+    )
 
 
 def test_effects_are_near_the_truth_and_copies_balance_the_arms():
@@ -39,7 +46,11 @@ def test_keys_that_do_not_apply_are_absent(options, absent):
 
 def test_skipped_augmentation_describes_the_exported_table():
     fit = finished().first
-    metrics = fit_metrics(replace(fit, balanced=replace(fit.balanced, synthetic=None, weight=np.ones(800))))
+    metrics = fit_metrics(
+        replace(
+            fit, balanced=replace(fit.balanced, synthetic=None, skipped="for a reason", weight=np.ones(800))
+        )
+    )
     assert metrics["smd_augmented"] == metrics["smd_before"]
 
 

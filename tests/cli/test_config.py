@@ -29,12 +29,12 @@ def test_defaults_are_those_of_the_dataclasses(compose):
     assert (config["dataset"]["name"], config["experiment"]) == ("ihdp", None)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"custom", "learner"}))
 def test_every_model_has_a_config(compose, name):
     assert compose(f"model={name}")["model"] == asdict(MODELS[name]())
 
 
-@pytest.mark.parametrize("name", AUGMENTS)
+@pytest.mark.parametrize("name", sorted(AUGMENTS.keys() - {"custom"}))
 def test_every_augment_has_a_config(compose, name):
     assert compose(f"augment={name}")["augment"] == asdict(Augment(name=name))
 
@@ -165,7 +165,7 @@ def test_a_mistake_gets_a_short_message_and_leaves_nothing(train, tmp_path, argu
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
-        ("train.py --help", 0, "copy, gan, none, pssam"),
+        ("train.py --help", 0, "copy, custom, gan, none, pssam"),
         ("train.py dataset=table dataset.path=absent.csv", 1, "absent.csv"),
         ("evaluate.py --help", 0, "run=SWEEP_FOLDER"),
         ("evaluate.py run=absent", 1, "no folder absent"),

@@ -44,5 +44,5 @@ def test_the_presets_pin_every_setting_so_that_no_default_moves_them():
         }  # no sparsity to shape
     for experiment in ("paper_ihdp", "paper_jobs"):
         parts = read("paper/protocol", f"experiment/{experiment}")
-        assert unpinned(Augment, *(part["augment"] for part in parts)) == {"name", "labeller"}
+        assert unpinned(Augment, *(part["augment"] for part in parts)) == {"name", "labeller", "generator"}
         assert unpinned(Propensity, *(part["propensity"] for part in parts)) == {"classifier", "splits"}

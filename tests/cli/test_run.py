@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pssam_lightning import prediction
 from pssam_lightning.runs import storage
 from pssam_lightning.runs.folder import RESULTS
 
@@ -124,7 +123,7 @@ def test_effects_for_new_rows(own, evaluate):
     effects = pd.read_csv("a/effects.csv")
     assert list(effects) == ["key", "y0", "y1", "effect", "spread"]
     assert effects.key.tolist() == new.key.tolist()
-    expected = prediction.predict_outcomes(storage.load_models(folder).models[0], new)
+    expected = storage.load_models(folder).models[0].predict_outcomes(new)
     np.testing.assert_allclose(effects[["y0", "y1"]], expected, atol=1e-5)
     np.testing.assert_allclose(effects.effect, effects.y1 - effects.y0, atol=1e-5)
     assert (effects.spread > 0).all()

@@ -19,7 +19,7 @@ def test_the_counts_and_the_randomised_att(jobs):
 
 def test_a_replicate_marks_its_randomised_test_rows_and_claims_no_true_effect(jobs):
     replicate = jobs.replicate(4, seed=1)
-    assert jobs.study.binary
+    assert jobs.study.kind.average == "risk"
     assert (replicate.train.x.shape, replicate.test.x.shape) == ((2570, 8), (642, 8))
     assert not {"re74", "re78"} & set(replicate.encoding.columns)
     np.testing.assert_array_equal(replicate.truth.randomised, replicate.test.ids <= 722)
@@ -33,5 +33,8 @@ def test_the_rows_are_those_of_the_published_files(jobs, shared):
     assert sorted(map(tuple, ours)) == sorted(map(tuple, theirs))
 
 
-def test_the_dataloader_serves_every_training_row(jobs):
-    assert sum(len(y) for _, _, y in jobs.train_dataloader()) == 2570
+def test_the_dataloaders_serve_every_training_row(jobs):
+    assert [sum(len(y) for _, _, y in one) for one in (jobs.train_dataloader(), jobs.val_dataloader())] == [
+        2313,
+        257,
+    ]

@@ -34,7 +34,7 @@ def test_letters_and_codes_give_the_same_features(opened, text):
     module = opened(text)
     train = module.replicate(1, seed=0).train
     assert list(train.t) == [1, 0, 1, 0]
-    assert train.y is None and module.study.outcome is None and not module.study.simulated
+    assert not train.observed.any() and module.study.outcome is None and not module.study.simulated
     # The constant site has no feature, and each of the others has one: "is T".
     np.testing.assert_array_equal(train.x, [[0, 0], [1, 0], [0, 1], [1, 1]])
 
@@ -51,7 +51,7 @@ def test_two_labels_are_chosen_and_the_rest_counted(opened):
     module = opened(text, treated="R", control="S")
     train = module.replicate(1, 0).train
     assert (list(train.ids), list(train.t)) == ([1, 3, 5], [1, 0, 1])
-    assert (module.study.treated, module.study.rows_read) == ("R", 5)
+    assert (module.study.arms[1], module.study.rows_read) == ("R", 5)
     assert [left.neither for left in module.study.exclusions] == [1, 1]
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pssam_lightning.core.outcome import Binary, Continuous
 from pssam_lightning.data.datasets.npz import NpzDataModule
 from pssam_lightning.errors import InputError
 
@@ -32,7 +33,7 @@ def test_a_replicate_is_one_slice_with_its_truth(opened):
     module = opened(train, test)
     replicate = module.replicate(3, seed=0)
     assert list(module.numbers(1, None)) == [1, 2, 3, 4]
-    assert (module.study.name, module.study.binary) == ("set", False)
+    assert (module.study.name, module.study.kind) == ("set", Continuous())
     np.testing.assert_array_equal(replicate.train.covariates, train["x"][..., 2])
     np.testing.assert_array_equal(replicate.train.y, train["yf"][:, 2])
     scaled = (test["x"] - train["x"].mean(axis=0)) / train["x"].std(axis=0)
@@ -47,7 +48,7 @@ def test_one_replicate_needs_no_last_axis_truth_or_test_file(opened):
     x[0, 1] = np.nan
     module = opened({"x": x, "t": np.arange(6) > 2, "yf": np.arange(6) % 2})
     replicate = module.replicate(1, seed=0)
-    assert module.available == 1 and module.study.binary and module.study.missing == {"x2": 1}
+    assert module.available == 1 and module.study.kind == Binary() and module.study.missing == {"x2": 1}
     assert replicate.test is None and replicate.truth.train_ate is None
     assert np.isfinite(replicate.train.x).all()
 
@@ -108,6 +109,6 @@ def test_the_published_files_open(shared, name, count, trial):
     module = NpzDataModule(*(shared / "benchmarks" / f"{name}.{part}.npz" for part in ("train", "test")))
     module.setup()
     assert module.available == count
-    assert module.study.binary == trial
+    assert (module.study.kind == Binary()) == trial
     assert module.study.independent_replicates != trial
     assert (module.replicate(count, seed=0).truth.randomised is not None) == trial

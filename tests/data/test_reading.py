@@ -146,7 +146,7 @@ def test_value_labels_name_the_levels_and_codes_still_work(suffix, clinic, load,
     write(clinic, str(path), variable_value_labels=labels)
     for treated in (None, 1, "Aspirin"):
         study, rows = load(path, treated=treated)
-        assert (study.treated, study.control) == ("aspirin", "placebo")
+        assert study.arms == ("placebo", "aspirin")
         assert rows.t.tolist() == clinic["drug"].tolist()
     assert rows.y.tolist() == clinic["pain"].tolist() and "5 = worst" in study.notes[0]
     assert read_table(path, ["sex"])["sex"].tolist() == clinic["sex"].map(labels["sex"]).tolist()

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from pssam_lightning.core.study import Exclusion
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.data.tables import limits
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Exclusion
 
 
 def with_cells(column, *first):
@@ -38,7 +38,7 @@ def test_pairs_of_labels(zero, one, named, clinic, load):
         clinic.assign(drug=clinic["drug"].map(labels), pain=event.map(labels)), treated=named, event=named
     )
     assert rows.t.tolist() == clinic["drug"].tolist() and rows.y.tolist() == event.tolist()
-    assert (study.treated, study.control) == (study.event, study.no_event) == (str(one), str(zero))
+    assert study.arms[::-1] == (study.kind.event, study.kind.no_event) == (str(one), str(zero))
 
 
 def test_spellings_of_one_label_are_one_arm(clinic, load, assert_clean):
@@ -55,7 +55,7 @@ def test_rows_left_out_are_counted_by_arm(clinic, load):
     assert study.exclusions == (
         Exclusion("missing treatment", neither=2),
         Exclusion("another treatment", neither=1),
-        Exclusion("missing outcome", treated=2, control=1),
+        Exclusion("missing outcome", (1, 2)),
     )
     assert (study.rows_read, study.missing) == (200, {"bmi": 4, "site": 2})
     assert rows.ids.tolist() == list(range(7, 201))
@@ -186,5 +186,9 @@ def test_every_replicate_has_the_same_rows_and_the_hash_is_the_files(clinic, tmp
     clinic.to_csv(path := tmp_path / "t.csv")
     module = TableDataModule(path, treatment="drug", covariates="all")
     first, third = module.replicate(1, 0), module.replicate(3, 7)
-    assert (third.number, third.test, third.train.y) == (3, None, None) and third.train is first.train
+    assert (third.number, third.test, third.train.observed.any()) == (
+        3,
+        None,
+        False,
+    ) and third.train is first.train
     assert module.study.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()

@@ -2,22 +2,26 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.inference.baselines import matched_effect, weighted_effect
 from pssam_lightning.inference.matching import match
 from pssam_lightning.settings import Matching
 
 
 def matched(p, t, y, arms, settings):
-    ways = [match(p, t, arm, settings, np.random.default_rng(0)) for arm in arms]
+    ways = [
+        match(np.column_stack([1 - p, p]), t, (arm, 1 - arm), settings, np.random.default_rng(0))
+        for arm in arms
+    ]
     return matched_effect(t, y, ways, settings.replace)
 
 
 def test_equal_weights_give_the_difference_of_means():
     rng = np.random.default_rng(0)
     t, y = np.repeat([0, 1], [700, 300]), rng.exponential(size=1000)
-    estimate = weighted_effect(t, y, np.where(t, 5.0, 2.0))
+    estimate = weighted_effect(Sample(None, t, y), np.where(t, 5.0, 2.0))
     assert estimate.value == pytest.approx(y[700:].mean() - y[:700].mean())
-    assert estimate.se == pytest.approx(np.sqrt(y[700:].var() / 300 + y[:700].var() / 700))
+    assert estimate.se == pytest.approx(np.sqrt(y[700:].var() / 300 + y[:700].var() / 700), rel=1e-3)
 
 
 def test_abadie_imbens_worked_example():

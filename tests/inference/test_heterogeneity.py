@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, stdtr
 
 from pssam_lightning.inference import heterogeneity
-from pssam_lightning.inference.effects import normal_interval, overlap_scores
+from tests.inference.test_scores import overlap_scores
 
 
 def p_value(rng, binary, slope, rows=500):
@@ -35,9 +35,15 @@ def test_ranks_ignore_shifts_between_folds_and_rounding():
 
 
 def test_two_groups_are_compared_by_the_z_test():
-    groups = [normal_interval(1, 3), normal_interval(11, 4)]
-    assert heterogeneity.equality_p_value(groups) == pytest.approx(2 * ndtr(-10 / 5))
-    assert heterogeneity.equality_p_value(groups[:1]) is None
+    assert heterogeneity.equality_p_value([1, 11], np.diag([9, 16]), 1e9) == pytest.approx(
+        2 * ndtr(-10 / 5), rel=1e-5
+    )
+    assert heterogeneity.equality_p_value([1], np.diag([9]), 1e9) is None
+
+
+def test_groups_that_share_few_clusters_are_compared_by_a_paired_t_test():
+    p = heterogeneity.equality_p_value([1, 7], np.array([[9, 8], [8, 16]]), 7)
+    assert p == pytest.approx(2 * stdtr(7, -6 / 3))
 
 
 def test_explained_share_is_adjusted_r_squared():

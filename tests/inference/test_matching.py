@@ -3,14 +3,17 @@ import pytest
 from scipy.special import expit, logit
 
 from pssam_lightning.inference import matching
-from pssam_lightning.inference.matching import match
 from pssam_lightning.settings import Matching
+
+
+def match(p, t, focal, *options):
+    return matching.match(np.column_stack([1 - p, p]), t, (focal, 1 - focal), *options)
 
 
 def case(seed, replace, tied):
     rng = np.random.default_rng(seed)
     size = int(rng.integers(2, 60))
-    p = expit(rng.integers(-3, 4, size) if tied else rng.normal(size=size))
+    p = expit(rng.choice([-3, -1.7, 0.1, 0.6, 2.2, 3.4], size) if tied else rng.normal(size=size))
     t = (rng.random(size) < rng.uniform(0.1, 0.9)).astype(int)
     strata = rng.integers(3, size=size) if seed % 3 == 0 else None
     caliper = rng.uniform(0.05, 1) if seed % 2 else None

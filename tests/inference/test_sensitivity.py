@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pssam_lightning.inference import sensitivity
-from pssam_lightning.inference.effects import normal_interval
+from pssam_lightning.inference.variance import normal_interval
 
 
 def test_e_value_worked_example():
@@ -21,7 +21,7 @@ def test_a_confounder_as_strong_as_the_robustness_value_makes_the_whole_effect()
     hidden, first, second = rng.normal(size=(3, 200_000))
     dose, y = 0.5 * hidden + first, 0.5 * hidden + second
     slope = dose @ y / (dose @ dose)
-    value = sensitivity.robustness_value(slope, y - slope * dose, 1 / dose.var())
+    value = sensitivity.robustness_value(slope, np.mean((y - slope * dose) ** 2), 1 / dose.var())
     # Given the dose, the confounder explains a sixth of the outcome; the value lies between the two shares.
     assert 1 / 6 < value < 0.2
     assert value**2 / (1 - value) == pytest.approx(1 / 6 * 0.2 / 0.8, rel=0.05)

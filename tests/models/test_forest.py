@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from sklearn.ensemble import RandomForestRegressor
 
-from pssam_lightning.models import forest
+from pssam_lightning.models.prognostic import forest
 
 
 def test_tensors_predict_as_scikit_learn_does():

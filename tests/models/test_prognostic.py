@@ -10,12 +10,14 @@ from scipy.special import expit
 from benchmarks.mixtures import Mixture
 from pssam_lightning import models, pipeline, report
 from pssam_lightning.analysis.findings import analyse
+from pssam_lightning.core.folds import split
+from pssam_lightning.core.outcome import Binary, Continuous
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.study import Layout, Task
 from pssam_lightning.data.datasets.sources import SourcesDataModule
 from pssam_lightning.errors import InputError
-from pssam_lightning.members import split
-from pssam_lightning.models.task import Task, held_out_predictions
-from pssam_lightning.prediction import predict_outcomes
-from pssam_lightning.records import Layout, Synthetic
+from pssam_lightning.models.base import held_out_predictions
+from pssam_lightning.nn.runner import Runner
 from pssam_lightning.report.sources import sources_figure
 from pssam_lightning.runs import storage
 from pssam_lightning.settings import Augment, Propensity, Settings
@@ -43,17 +45,13 @@ def paper():
 @pytest.fixture
 def uniform():
     replicate = Mixture("uniform", 1200, 4, 6).replicate(1, 0)
-    return replicate, split(replicate, 0, 3)[0]
+    return replicate, split(replicate.train, 0, 1, 3)[0].changed(propensity=np.full((1200, 2), 0.5))
 
 
-def task_of(member, binary=False):
-    return Task(Layout(tuple(map(str, range(member.x.shape[1])))), binary)
-
-
-def held_out(settings, member, binary=False):
-    task = task_of(member, binary)
-    state = models.fit(settings, [member], task)
-    return state, held_out_predictions(models.predictor(settings, state, task), [member])[0]
+def held_out(settings, member, outcome=Continuous()):  # noqa: B008
+    task = Task(Layout(tuple(map(str, range(member.sample.x.shape[1])))), outcome)
+    fitted = models.learner_for(settings, task).fit([member], Runner())
+    return fitted, held_out_predictions(fitted.predict, [member])[0]
 
 
 def test_the_default_halves_the_papers_error_under_confounding(confounded, paper):
@@ -65,8 +63,8 @@ def test_the_default_halves_the_papers_error_under_confounding(confounded, paper
 
 def test_the_papers_estimates_follow_their_formulas(paper):
     fit, real = paper.first, paper.first.replicate.train
-    treated, p = real.t == 1, fit.propensity.clip(max=0.98)
-    untreated = predict_outcomes(fit.model, real.covariates)[treated, 0]
+    treated, p = real.t == 1, fit.propensity[:, 1].clip(max=0.98)
+    untreated = fit.model.predict_outcomes(real.covariates)[treated, 0]
     weighted = np.average(real.y[~treated], weights=(p / (1 - p))[~treated])
     assert paper.metrics["att_plugin"] == pytest.approx(real.y[treated].mean() - untreated.mean())
     assert paper.metrics["att_weighted"] == pytest.approx(real.y[treated].mean() - weighted)
@@ -99,31 +97,34 @@ def test_saved_models_predict_the_same(confounded, paper, tmp_path):
         storage.save_models(tmp_path, result.study, result.models, result.metrics)
         rows = result.first.replicate.test.covariates
         loaded = storage.load_models(tmp_path).models[0]
-        np.testing.assert_array_equal(
-            predict_outcomes(loaded, rows), predict_outcomes(result.models[0], rows)
-        )
+        np.testing.assert_array_equal(loaded.predict_outcomes(rows), result.models[0].predict_outcomes(rows))
 
 
 @each_regressor
 def test_held_out_rows_play_no_part(settings, uniform):
     _, member = uniform
-    x, y = member.x.copy(), member.y.copy()
+    x, y = member.sample.x.copy(), member.sample.y.copy()
     x[member.held_out], y[member.held_out] = 9, 9
     settings = replace(settings, select=False)
-    first, second = (held_out(settings, own)[0] for own in (member, replace(member, x=x, y=y)))
+    first, second = (held_out(settings, own)[0].state() for own in (member, member.changed(x=x, y=y)))
     assert all(torch.equal(first[name], second[name]) for name in first)
 
 
 @each_regressor
 def test_synthetic_rows_train_the_regression_but_choose_no_component(settings, uniform):
     _, member = uniform
-    x = member.x[member.train]
+    x = member.sample.x[member.train]
     ones = np.ones(len(x))
-    synthetic = Synthetic(x, ones.astype(int), ones / 2, 50 * ones, y=3 * ones)
+    synthetic = Sample(
+        x, ones.astype(int), 3 * ones, 50 * ones, ones > 0, propensity=np.full((len(x), 2), 0.5)
+    )
     settings = replace(settings, select=False)
     plain, before = held_out(settings, member)
     augmented, after = held_out(settings, replace(member, synthetic=synthetic))
-    assert all(torch.equal(plain[name], augmented[name]) for name in ("unmixing", "chosen", "remainder"))
+    assert all(
+        torch.equal(plain.scores[name], augmented.scores[name])
+        for name in ("unmixing", "chosen", "remainder")
+    )
     np.testing.assert_allclose((after - before).mean(0), [0, 3], atol=0.3)
 
 
@@ -132,8 +133,8 @@ def test_a_binary_outcome_gets_risks(settings, uniform):
     replicate, member = uniform
     u = replicate.truth.sources
     risks = expit(np.column_stack([2 * u[:, 0], -2 * u[:, 2]]))
-    y = np.random.default_rng(0).binomial(1, np.choose(member.t, risks.T)).astype(float)
-    _, predicted = held_out(settings, replace(member, y=y), binary=True)
+    y = np.random.default_rng(0).binomial(1, np.choose(member.sample.t, risks.T)).astype(float)
+    _, predicted = held_out(settings, member.changed(y=y), Binary())
     assert predicted.min() >= 0 and predicted.max() <= 1
     assert np.abs(predicted - risks[member.held_out]).mean() < 0.1
 
@@ -142,7 +143,7 @@ def test_a_binary_outcome_gets_risks(settings, uniform):
 def test_the_outcomes_units_change_only_the_units(settings, uniform):
     _, member = uniform
     _, plain = held_out(settings, member)
-    _, scaled = held_out(settings, replace(member, y=1e6 + 1000 * member.y))
+    _, scaled = held_out(settings, member.changed(y=1e6 + 1000 * member.sample.y))
     assert np.abs((scaled - 1e6) / 1000 - plain).mean() < 0.02
 
 
@@ -152,9 +153,9 @@ def test_the_outcomes_units_change_only_the_units(settings, uniform):
 def test_tiny_wide_narrow_and_constant_tables_give_finite_outcomes(settings, k, rows, width, uniform):
     _, member = uniform
     x = np.random.default_rng(0).normal(size=(1200, width or 2)).astype(np.float32) * bool(width)
-    member = replace(member, x=x, train=member.train[:rows], weight=member.weight[:rows])
-    state, predicted = held_out(replace(settings, k=k, steps=10), member)
-    tables = models.describe(settings, state, [member], task_of(member))
+    member = replace(member.changed(x=x), train=member.train[:rows], weight=member.weight[:rows])
+    fitted, predicted = held_out(replace(settings, k=k, steps=10), member)
+    tables = fitted.tables([member])
     assert np.isfinite(predicted).all() and len(tables["scores"]) == 1200
 
 

@@ -40,7 +40,7 @@ def parts(page):
 @pytest.fixture(scope="module")
 def hostile():
     result = finished(table().set_axis(NAMES, axis=1), "binary", report=Report(NAMES[:3]))
-    labels = {"name": NAMES[0], "treatment": "_" + NAMES[1], "treated": r"$\bad$", "outcome": NAMES[3]}
+    labels = {"name": NAMES[0], "treatment": "_" + NAMES[1], "arms": ("old", r"$\bad$"), "outcome": NAMES[3]}
     return replace(result, study=replace(result.study, notes=(NAMES[0],), warnings=(NAMES[3],), **labels))
 
 
@@ -102,7 +102,7 @@ def test_the_figure_keeps_labels_as_text_and_global_settings_as_they_were(hostil
     before = matplotlib.rcParams.copy()
     figure = propensity_histograms(hostile.first, hostile.study)
     figure.savefig(io.BytesIO(), format="png")  # "\bad" would fail as mathematics
-    assert figure.legends[0].get_texts()[0].get_text() == r"_cost_$_to_$ = $\bad$"
+    assert figure.subfigs[0].legends[0].get_texts()[0].get_text() == r"_cost_$_to_$ = $\bad$"
     assert len(figure.axes) == 3 and dict.__eq__(matplotlib.rcParams, before)
 
 

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.sample import FILLED_IN, Cohort
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.data.datasets.module import CohortDataModule
+from pssam_lightning.data.replicate import Replicate, Truth
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.records import Cohort, Flags, Floats, Ints, Replicate, Study, Truth
 from pssam_lightning.settings.datasets import Dataset
 
 FILES = Path(__file__).parents[1] / "files"
@@ -58,8 +61,8 @@ class SourceRows:
 
     def cohort(self, encoding: Encoding) -> Cohort:
         covariates = self.covariates.reset_index(drop=True)
-        ids = self.covariates.index.to_numpy() + 1
-        return Cohort(covariates, encoding.transform(covariates), self.t, self.y, ids)
+        ids, y = self.covariates.index.to_numpy() + 1, FILLED_IN if self.y is None else self.y
+        return Cohort(encoding.transform(covariates), self.t, y, covariates=covariates, ids=ids)
 
 
 def numbered(x: np.ndarray, stem: str = "x") -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from pssam_lightning.records import Ints
+from pssam_lightning.core.types import Ints
 
 BASE_SHARES = (0.36, 0.14, 0.2, 0.3)  # A, C, G, T: the genome is rich in A and T
 COMPLEXES = 15

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.loaders import read_loaders, row_keys
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.datasets.npz import Arrays, ArraysDataModule, check_arrays
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Study
 from pssam_lightning.settings.datasets import CustomDataset
 
 SAME_ROWS = "Test rows are among the training rows too, so the scores on them are not held out."

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, SourceRows, make_replicate, sha256
-from pssam_lightning.records import Replicate, Study
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.settings.datasets import Jobs
 
 # re74 is missing in trial rows only, so its absence would give the treatment away.
@@ -32,8 +34,7 @@ class JobsDataModule(BuiltInDataModule, Jobs):
             name="Jobs",
             treatment="trt",
             outcome="re78_positive",
-            event="1",
-            no_event="0",
+            kind=Binary(),
             rows_read=len(men),
             sha256=sha256(*paths),
             credit=CREDIT,

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.study import Exclusion, Study
+from pssam_lightning.core.types import Ints
 from pssam_lightning.data.datasets import clonal
 from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, sha256
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.data.tables import cells, labels
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Exclusion, Ints, Replicate, Study
 from pssam_lightning.settings.datasets import MLST, UserTable
 
 LETTERS, CODES = ("A", "C", "G", "T"), ("1", "2", "3", "4")
@@ -80,8 +82,7 @@ class MLSTDataModule(BuiltInDataModule, MLST):
         counts = {reason: int(np.sum(arms.values == code)) for reason, code in left_out.items()}
         return replace(
             study,
-            treated=str(arms.one),
-            control=str(arms.zero),
+            arms=(str(arms.zero), str(arms.one)),
             rows_read=len(label),
             exclusions=tuple(Exclusion(reason, neither=count) for reason, count in counts.items() if count),
         )

@@ -1,13 +1,19 @@
 """What every data set offers the pipeline."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, TensorDataset
 
+from pssam_lightning.core.folds import Fold, split
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.study import Study, Task
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Cohort, Replicate, Study
+
+BATCH = 128
 
 
 class CohortDataModule(LightningDataModule, ABC):
@@ -35,11 +41,33 @@ class CohortDataModule(LightningDataModule, ABC):
             )
         return range(first, first + count)
 
+    @cached_property
+    def _replicate(self) -> Replicate:
+        self.setup()
+        return self.replicate(1, seed=0)
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """For a Trainer of your own: the first replicate, with a tenth of its rows kept for validation."""
+        return split(self._replicate.train, seed=0, replicate=1, folds=1)
+
+    @property
+    def task(self) -> Task:
+        layout = self._replicate.encoding.layout
+        return self.study.task(layout)
+
     def train_dataloader(self) -> DataLoader:
-        """Batches of (x, t, y) from the first replicate, for a LightningModule of your own."""
-        return _loader(self.replicate(1, 0).train)
+        """Every loader gives batches of (x, t, y), with x encoded."""
+        return _loader(self.folds[0].training(), shuffle=True)
+
+    def val_dataloader(self) -> DataLoader:
+        return _loader(self.folds[0].validation())
+
+    def predict_dataloader(self) -> DataLoader:
+        """The test rows, or every row if there are none."""
+        return _loader(self._replicate.test or self._replicate.train)
 
 
-def _loader(cohort: Cohort) -> DataLoader:
-    columns = [torch.tensor(c, dtype=torch.float32) for c in (cohort.x, cohort.t, cohort.y) if c is not None]
-    return DataLoader(TensorDataset(*columns), batch_size=128, shuffle=True)
+def _loader(rows: Sample, shuffle: bool = False) -> DataLoader:
+    columns = torch.tensor(rows.x), torch.tensor(rows.t), torch.tensor(rows.y, dtype=torch.float32)
+    return DataLoader(TensorDataset(*columns), batch_size=BATCH, shuffle=shuffle)

@@ -7,6 +7,8 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from pssam_lightning.core.outcome import Binary, Continuous
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.arrays import (
     BuiltInDataModule,
     SourceRows,
@@ -14,8 +16,8 @@ from pssam_lightning.data.datasets.arrays import (
     numbered,
     sha256,
 )
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Replicate, Study
 from pssam_lightning.settings.datasets import Npz
 
 REQUIRED = ("x", "t", "yf")
@@ -103,8 +105,7 @@ class ArraysDataModule(BuiltInDataModule):
             name=name,
             treatment="t",
             outcome="yf",
-            event="1" if binary else None,
-            no_event="0" if binary else None,
+            kind=Binary() if binary else Continuous(),
             rows_read=sum(len(part["t"]) for part in self.parts),
             missing={name: int(n) for name, n in numbered(x[..., 0]).isna().sum().items() if n},
             sha256=digest,

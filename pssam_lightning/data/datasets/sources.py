@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.types import Floats
 from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
-from pssam_lightning.records import Floats, Replicate, Study
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.settings.datasets import Sources
 
 ROWS_PER_UNIT_TIME = 250

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pssam_lightning.data.datasets.module import CohortDataModule
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.data.tables.cells import find_column
 from pssam_lightning.data.tables.formats.grid import Request, Table
 from pssam_lightning.data.tables.joining import join
@@ -16,7 +17,6 @@ from pssam_lightning.data.tables.preparing import prepare
 from pssam_lightning.data.tables.reading import read
 from pssam_lightning.data.tables.roles import Roles, assign_roles, named_columns
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Replicate
 from pssam_lightning.settings.datasets import UserTable
 
 __all__ = ["TableDataModule", "find_column"]

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Flags, Floats, Ints
 
 TEXT = pd.StringDtype("pyarrow")
 MISSING = frozenset({"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"})

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.types import Flags, Floats
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.features import RARE
 from pssam_lightning.data.tables.roles import to_paste
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Flags, Floats
 
 FEW_LEVELS = 15  # numbers and text may mix in a category this small, as in 0, 1, 2, 3+
 FEW_STRAYS = 0.05  # a smaller share of text among numbers is a mistake, whatever their count

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.core.outliers import covariate_caps
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Floats, Ints
 
 RARE = 5  # labels with fewer rows than this are pooled
 FARTHEST = 1e6  # standard deviations; keeps a wild new value finite in float32

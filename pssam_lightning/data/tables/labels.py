@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.roles import Name
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Floats, Ints
 from pssam_lightning.settings.datasets import UserTable
 
 MISSING, OTHER = -1, -2

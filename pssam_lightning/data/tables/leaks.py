@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.roles import to_paste
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Cohort, Floats, Study
 
 FIXED_R2 = 0.999
 PURE_ROWS, PURE_SHARE = 30, 0.2  # levels this large that hold one class only, and their share of the rows
@@ -42,9 +44,9 @@ def refuse_leaks(cohort: Cohort, encoding: Encoding, study: Study, allowed: froz
 def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[Leak]:
     targets = {f"the treatment '{study.treatment}'": cohort.t.astype(float)}
     classes = dict(targets)
-    if cohort.y is not None:
+    if study.outcome is not None:
         targets[f"the outcome '{study.outcome}'"] = cohort.y
-        classes = targets if study.binary else classes
+        classes = classes if study.kind.has_noise else targets
     numeric = {encoding.sources[feature]: feature for feature in encoding.layout.numeric}
     for name, column in cohort.covariates.items():
         if name in allowed:
@@ -63,7 +65,7 @@ def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[s
         if len(features := _linear_fit(cohort.x, target, np.flatnonzero(checked), encoding)):
             names = tuple(dict.fromkeys(encoding.sources[feature] for feature in features))
             yield Leak(names, f"a linear formula gives {title} (R2 of {FIXED_R2} or more)")
-    if cohort.y is not None and not study.binary:
+    if study.outcome is not None and study.kind.has_noise:
         checked[list(encoding.layout.numeric)] = False
         for feature in _splitters(cohort.x, cohort.y, np.flatnonzero(checked)):
             yield Leak(

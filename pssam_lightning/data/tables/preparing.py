@@ -5,6 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.outcome import Binary, Continuous
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.study import Exclusion, Study
+from pssam_lightning.core.types import Ints
 from pssam_lightning.data.tables import labels, limits, remarks
 from pssam_lightning.data.tables.columns import settle
 from pssam_lightning.data.tables.encoding import Encoding
@@ -12,7 +16,6 @@ from pssam_lightning.data.tables.formats.grid import Table
 from pssam_lightning.data.tables.leaks import refuse_leaks
 from pssam_lightning.data.tables.roles import Roles
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Cohort, Exclusion, Ints, Study
 from pssam_lightning.settings.datasets import UserTable
 
 
@@ -24,19 +27,19 @@ def prepare(table: Table, roles: Roles, options: UserTable, name: str) -> tuple[
         Exclusion("missing treatment", neither=int(np.sum(arms.values == labels.MISSING))),
         Exclusion("another treatment", neither=int(np.sum(arms.values == labels.OTHER))),
     ]
-    study = Study(name, roles.treatment, roles.outcome, str(arms.one), str(arms.zero), id=roles.id)
-    y = None
+    study = Study(name, roles.treatment, roles.outcome, (str(arms.zero), str(arms.one)), id=roles.id)
+    y = np.full(len(rows), np.nan)
     if roles.outcome is not None:
         column = frame[roles.outcome].take(rows)
         outcome = labels.read_outcome(column, table.codes.get(roles.outcome, {}), options.event)
         known = ~np.isnan(outcome.values)
-        control, treated = _arm_sizes(arms.values[rows[~known]])
-        exclusions.append(Exclusion("missing outcome", treated, control))
+        exclusions.append(Exclusion("missing outcome", tuple(_arm_sizes(arms.values[rows[~known]]))))
         rows, y = rows[known], outcome.values[known]
-        study = replace(study, event=outcome.one, no_event=outcome.zero, notes=outcome.notes)
+        kind = Continuous() if outcome.one is None else Binary(outcome.one, str(outcome.zero))
+        study = replace(study, kind=kind, notes=outcome.notes)
     elif options.event is not None:
         raise InputError("dataset.event needs dataset.outcome.")
-    counted = tuple(left for left in exclusions if left.treated or left.control or left.neither)
+    counted = tuple(left for left in exclusions if left.total)
     study = replace(study, rows_read=len(frame), exclusions=counted)
     t = arms.values[rows]
     _refuse_too_few(study, t, y)
@@ -54,7 +57,7 @@ def prepare(table: Table, roles: Roles, options: UserTable, name: str) -> tuple[
     if (x == x[0]).all():
         raise InputError("No covariate varies among the rows used, so there is nothing to adjust for.")
     ids = rows + 1 if roles.id is None else frame[roles.id].take(rows).to_numpy()
-    cohort = Cohort(covariates, x, t, y, ids)
+    cohort = Cohort(x, t, y, covariates=covariates, ids=ids)
 
     refuse_leaks(cohort, encoding, study, roles.allowed)
     study = replace(
@@ -70,16 +73,19 @@ def _arm_sizes(t: Ints) -> list[int]:
     return np.bincount(t, minlength=2).tolist()
 
 
-def _refuse_too_few(study: Study, t: Ints, y: np.ndarray | None) -> None:
+def _refuse_too_few(study: Study, t: Ints, y: np.ndarray) -> None:
     control, treated = _arm_sizes(t)
     if len(t) < limits.MIN_ROWS or min(control, treated) < limits.MIN_ARM:
         raise InputError(
             f"Too few rows: of {study.rows_read:,} read, {len(t):,} can be used, {treated:,} treated "
-            f"('{study.treated}') and {control:,} control ('{study.control}'). An estimate needs "
+            f"('{study.arms[1]}') and {control:,} control ('{study.arms[0]}'). An estimate needs "
             f"{limits.MIN_ROWS} rows, with {limits.MIN_ARM} in each arm."
         )
-    if y is not None and study.binary and min(events := int(y.sum()), len(y) - events) < limits.MIN_EVENTS:
+    if (
+        isinstance(kind := study.kind, Binary)
+        and min(events := int(y.sum()), len(y) - events) < limits.MIN_EVENTS
+    ):
         raise InputError(
-            f"The outcome '{study.outcome}' is '{study.event}' in {events:,} rows and '{study.no_event}' in "
+            f"The outcome '{study.outcome}' is '{kind.event}' in {events:,} rows and '{kind.no_event}' in "
             f"{len(y) - events:,}. An estimate needs {limits.MIN_EVENTS} of each."
         )

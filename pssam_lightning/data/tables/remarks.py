@@ -6,10 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.features import RARE, Labels, Numbers
-from pssam_lightning.records import Cohort, Study
 
 
 def count_missing(cohort: Cohort, encoding: Encoding) -> dict[str, int]:
@@ -84,8 +86,8 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozense
             f"{repeats:,} rows repeat an earlier '{study.id}'. The intervals assume independent rows, "
             "and are too narrow if a subject has several."
         )
-    if cohort.y is not None and study.binary:
-        for code, arm in enumerate((study.control, study.treated)):
+    if isinstance(study.kind, Binary):
+        for code, arm in enumerate(study.arms):
             if np.ptp(cohort.y[cohort.t == code]) == 0:
                 yield f"Every row of arm '{arm}' has the same outcome, so its risk is very uncertain."
     if allowed:

@@ -11,10 +11,10 @@ from itertools import chain, islice
 import pandas as pd
 import pyarrow as pa
 
+from pssam_lightning.core.types import Flags
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.formats.grid import TOP, Request, Table, collect, find_header, has_text
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Flags
 
 SEPARATORS = ",;\t|"
 LONGEST_LINE = 10_000_000

@@ -1,0 +1,59 @@
+"""A fitted model's score on other rows, for choosing between models without knowing the truth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.core.folds import deal
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.types import Floats
+from pssam_lightning.data.tables import cells
+from pssam_lightning.errors import InputError
+from pssam_lightning.inference.crossfit import CrossFit
+from pssam_lightning.inference.losses import r_loss, reference_outcomes
+from pssam_lightning.models.model import Model
+from pssam_lightning.nn.isolation import torch_defaults
+
+FOLDS = 5  # of the reference model
+FEWEST_ROWS = 10
+
+
+@torch_defaults()
+def effect_score(study: Study, model: Model, X: Any, y: Any, treatment: Any, weight: Any) -> float:
+    """The negative R-loss. Rows without an outcome, or in none of the study's arms, are left out."""
+    x, frame = model.encoding.transform(X), cells.as_frame(X)
+
+    def column(name: str, values: Any) -> pd.Series:
+        values = frame[cells.find_column(values, frame.columns)] if isinstance(values, str) else values
+        if len(values := cells.as_frame(values, argument=name).iloc[:, 0]) != len(x):
+            raise InputError(f"X has {len(x):,} rows, but {name} has {len(values):,}.")
+        return values.reset_index(drop=True).rename(name)
+
+    kind, t, outcome = study.kind, _places(column("treatment", treatment), study.arms), column("y", y)
+    if isinstance(kind, Binary):
+        values = _places(outcome, (kind.no_event, kind.event))
+    else:
+        values = cells.require_numbers(outcome, *cells.read_numbers(outcome))
+    weights = np.ones(len(x)) if weight is None else column("sample_weight", weight).to_numpy(float)
+    rows = ~np.isnan(t) & ~np.isnan(values) & (weights > 0)
+    if rows.sum() < FEWEST_ROWS:
+        raise InputError(
+            f"A score needs {FEWEST_ROWS} rows with an outcome in the arms {cells.quote(study.arms)}."
+        )
+    sample = Sample(x[rows], t[rows].astype(int), values[rows], weights[rows])
+    folds = deal(sample, FOLDS, np.random.default_rng(0))
+    reference = reference_outcomes(sample, len(study.arms), folds)
+    return -r_loss(
+        CrossFit(sample, model.mean_propensity(sample.x), reference, folds), model.mean_outcomes(sample.x)
+    )
+
+
+def _places(column: pd.Series, labels: Sequence[str]) -> Floats:
+    """Each cell's place among the labels, or NaN."""
+    codes, found = cells.read_labels(column)
+    known = cells.Lookup(labels)
+    return np.array([*(next(iter(known.positions(label)), np.nan) for label in found), np.nan], float)[codes]

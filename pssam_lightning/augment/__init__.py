@@ -1,0 +1,1 @@
+"""Match, generate, label: the balanced rows of each fold, and of each whole replicate."""

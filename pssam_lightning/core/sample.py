@@ -1,0 +1,72 @@
+"""Encoded rows: what every stage takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pssam_lightning.core.types import Flags, Floats, Ints
+
+FILLED_IN = cast(Any, None)  # the default of a field that is never None once its record is made
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Every field but `strata` has an entry for each row."""
+
+    x: Floats  # float32 [row, feature]
+    t: Ints  # the arm; 0 is the control
+    y: Floats = FILLED_IN  # NaN where the outcome is lost, or the study has none
+    weight: Floats = FILLED_IN  # a cohort's sampling weights have a mean of 1
+    synthetic: Flags = FILLED_IN
+    cluster: Ints | None = None  # numbered from 0; None if the rows are independent
+    strata: Ints | None = None  # of each cluster, even those that hold none of these rows; needs `cluster`
+    known_propensity: Floats | None = None  # [row, arm], in a trial
+    propensity: Floats | None = None  # [row, arm], by a model
+
+    def __post_init__(self) -> None:
+        for name, value in {"y": np.nan, "weight": 1.0, "synthetic": False}.items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, np.full(len(self.t), value))
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    @property
+    def observed(self) -> Flags:
+        return ~np.isnan(self.y)
+
+    @property
+    def chances(self) -> Floats:
+        """The model's propensities, for the stages after it."""
+        assert self.propensity is not None
+        return self.propensity
+
+    def _columns(self) -> dict[str, Any]:
+        columns = {entry.name: getattr(self, entry.name) for entry in fields(Sample)}
+        return {name: column for name, column in columns.items() if column is not None and name != "strata"}
+
+    def take(self, rows: Ints | Flags | slice) -> "Sample":
+        return Sample(**{name: column[rows] for name, column in self._columns().items()}, strata=self.strata)
+
+    @staticmethod
+    def join(samples: Sequence["Sample"]) -> "Sample":
+        """One after another, with the fields that all of them have."""
+        parts = [sample._columns() for sample in samples]
+        shared = set.intersection(*map(set, parts))
+        return Sample(**{name: np.concatenate([part[name] for part in parts]) for name in shared})
+
+
+@dataclass(frozen=True)
+class Cohort(Sample):
+    """Real rows, also as their owner wrote them."""
+
+    covariates: pd.DataFrame = field(kw_only=True)  # default index
+    ids: NDArray[Any] = field(kw_only=True)  # the id column, or row numbers from 1
+
+
+def at_most(rows: Ints, limit: int, rng: np.random.Generator) -> Ints:
+    return rows if len(rows) <= limit else np.sort(rng.choice(rows, limit, replace=False))

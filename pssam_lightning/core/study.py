@@ -1,0 +1,112 @@
+"""What a data set is. Nothing here holds a row."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from pssam_lightning.core.outcome import Continuous, Outcome
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What each feature of an encoded table is. Every feature is numeric, binary or in one category."""
+
+    names: tuple[str, ...]
+    numeric: tuple[int, ...] = ()  # standardised
+    binary: tuple[int, ...] = ()  # 0 or 1, missing-value indicators among them
+    categories: tuple[tuple[int, ...], ...] = ()  # one-hot blocks with exactly one 1 a row
+    missing: tuple[tuple[int, int], ...] = ()  # (indicator, the numeric feature that is 0 where it is 1)
+
+
+@dataclass(frozen=True)
+class Task:
+    """The shape of what a model learns: from which features, which kind of outcome, in how many arms."""
+
+    layout: Layout
+    outcome: Outcome = field(default_factory=Continuous)
+    arms: int = 2
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"outcome": self.outcome.to_dict()}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Task":
+        return cls(Layout(**saved["layout"]), Outcome.from_dict(saved["outcome"]), saved["arms"])
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Rows left out for one reason."""
+
+    reason: str
+    by_arm: tuple[int, ...] = ()  # the control first; empty if the rows are in no arm
+    neither: int = 0
+
+    @property
+    def total(self) -> int:
+        return sum(self.by_arm) + self.neither
+
+
+@dataclass(frozen=True)
+class Design:
+    """How the rows were sampled and treated. Each text names the column that says so."""
+
+    cluster: str | None = None
+    weights: str | None = None
+    strata: str | None = None
+    propensity: str | None = None
+    randomised: bool = False
+
+
+@dataclass(frozen=True)
+class Study:
+    """A data set in its owner's words."""
+
+    name: str
+    treatment: str
+    outcome: str | None
+    arms: tuple[str, ...] = ("0", "1")  # their labels, the control first
+    kind: Outcome = field(default_factory=Continuous)
+    design: Design = Design()
+    id: str | None = None
+    rows_read: int = 0
+    exclusions: tuple[Exclusion, ...] = ()
+    missing: dict[str, int] = field(default_factory=dict)  # by covariate, among the rows used
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    sha256: str = ""
+    credit: str = ""
+    simulated: bool = False
+    independent_replicates: bool = False  # new draws, as opposed to new splits of the same rows
+
+    @property
+    def arm_names(self) -> tuple[str, ...]:
+        """What tables call each arm."""
+        return ("control", "treated") if len(self.arms) == 2 else self.arms
+
+    @property
+    def left_out(self) -> list[str]:
+        """A sentence for each exclusion."""
+        sentences = []
+        for gone in self.exclusions:
+            counts = [f"{n:,} {arm}" for n, arm in zip(gone.by_arm, self.arm_names, strict=False)]
+            counts = counts[1:] + counts[:1] + [f"{gone.neither:,} in neither arm"] * bool(gone.neither)
+            sentences.append(f"Rows left out ({gone.reason}): {', '.join(counts)}.")
+        return sentences
+
+    def task(self, layout: Layout) -> Task:
+        return Task(layout, self.kind, len(self.arms))
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"kind": self.kind.to_dict()}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Study":
+        values = _with_tuples(saved)
+        values["exclusions"] = tuple(Exclusion(**_with_tuples(gone)) for gone in saved["exclusions"])
+        values["kind"], values["design"] = Outcome.from_dict(saved["kind"]), Design(**saved["design"])
+        return cls(**values)
+
+
+def _with_tuples(saved: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()}

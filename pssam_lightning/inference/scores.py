@@ -1,0 +1,71 @@
+"""The table of doubly robust scores that every estimate comes from."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pssam_lightning.core.outcome import Continuous, Outcome
+from pssam_lightning.core.types import Flags, Floats
+from pssam_lightning.inference.variance import Estimate, Sampling
+
+UNSEEN_EVENTS = 3  # so that 0 events in n rows give a limit near the rule of three's 3/n
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each real row's score for each arm's mean, over the population that `weight` picks out."""
+
+    values: Floats  # [row, arm], with the row's weight in them
+    weight: Floats
+    residual_weights: Floats  # [row, arm]: what a unit of the row's outcome adds to each score
+    outcome: Outcome = field(default_factory=Continuous)
+    sampling: Sampling = field(default_factory=Sampling)
+
+    def average(self, values: Floats) -> tuple[float, Floats]:
+        """The population's mean of a column of scores, and each row's influence on it."""
+        value = values.sum() / self.weight.sum()
+        return float(value), (values - value * self.weight) / self.weight.mean()
+
+    def differences(self, arm: int = 1, against: int = 0) -> Floats:
+        return self.values[:, arm] - self.values[:, against]
+
+    def influence(self, arm: int = 1, against: int = 0) -> Floats:
+        return self.average(self.differences(arm, against))[1]
+
+    def _difference(self, arm: int, against: int) -> tuple[float, Floats, float]:
+        return *self.average(self.differences(arm, against)), self._unseen()[[arm, against]].sum()
+
+    def contrast(self, arm: int = 1, against: int = 0, level: float = 0.95) -> Estimate:
+        return self.sampling.interval(*self._difference(arm, against), level)
+
+    def p_value(self, arm: int = 1, against: int = 0) -> float:
+        return self.sampling.p_value(*self._difference(arm, against))
+
+    def mean(self, arm: int) -> Estimate:
+        estimate = self.sampling.interval(*self.average(self.values[:, arm]), self._unseen()[arm])
+        return estimate.within(*self.outcome.limits)
+
+    def ratio(self, arm: int = 1, against: int = 0) -> Estimate | None:
+        """The interval is symmetric in logs. None unless both means are positive."""
+        (top, above), (bottom, below) = (self.average(self.values[:, one]) for one in (arm, against))
+        if min(top, bottom) <= 0:
+            return None
+        unseen = np.minimum(self._unseen()[[arm, against]] / np.square([top, bottom]), 1).sum()
+        log = self.sampling.interval(np.log(top / bottom), above / top - below / bottom, unseen)
+        if log.high > 700:
+            return None
+        ratio, low, high = np.exp([log.value, log.low, log.high]).tolist()
+        return Estimate(ratio, ratio * log.se, low, high)
+
+    def within(self, rows: Flags) -> "Scores":
+        """A subgroup. The other rows stay with no weight, since their clusters were drawn too."""
+        values, residual_weights = self.values * rows[:, None], self.residual_weights * rows[:, None]
+        return replace(self, values=values, weight=self.weight * rows, residual_weights=residual_weights)
+
+    def _unseen(self) -> Floats:
+        """The variance that a few more events would add. With none, an arm's risk would look certain."""
+        weights = self.residual_weights
+        if self.outcome.has_noise:
+            return np.zeros(weights.shape[1])
+        sizes = weights.sum(0) ** 2 / np.maximum((weights**2).sum(0), 1e-300)
+        return UNSEEN_EVENTS / (sizes + 2) ** 2

@@ -1,0 +1,86 @@
+"""From each row's influence on an estimate to its standard error and interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtr, stdtrit
+
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.types import Floats, Ints
+
+PLENTY = 1e9
+FEWEST_DEGREES = 10  # of freedom, by Satterthwaite's formula
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its standard error and 95% interval."""
+
+    value: float
+    se: float
+    low: float
+    high: float
+
+    def within(self, low: float, high: float) -> "Estimate":
+        value, bottom, top = np.clip([self.value, self.low, self.high], low, high).tolist()
+        return Estimate(value, self.se, bottom, top)
+
+
+def normal_interval(value: float, se: float) -> Estimate:
+    margin = float(ndtri(0.975)) * se
+    return Estimate(float(value), float(se), float(value - margin), float(value + margin))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Clusters, drawn independently within strata. Without clusters, each row is one."""
+
+    cluster: Ints | None = None  # of each row
+    strata: Ints | None = None  # of each cluster
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Sampling":
+        return cls(sample.cluster, sample.strata)
+
+    @property
+    def freedom(self) -> float:
+        """Clusters less strata, among those that hold rows. Independent rows count as plenty."""
+        if self.cluster is None:
+            return PLENTY
+        clusters = np.flatnonzero(np.bincount(self.cluster))
+        return max(1, len(clusters) - (1 if self.strata is None else len(np.unique(self.strata[clusters]))))
+
+    def deviations(self, influence: Floats) -> Floats:
+        """A term for each cluster, whose squares sum to the variance of the mean of `influence`."""
+        totals: np.ndarray = influence / len(influence)
+        if self.cluster is not None:
+            totals = np.bincount(self.cluster, totals, 0 if self.strata is None else len(self.strata))
+        strata = np.zeros(len(totals), int) if self.strata is None else self.strata
+        sizes = np.bincount(strata)[strata]
+        return (totals - np.bincount(strata, totals)[strata] / sizes) * np.sqrt(sizes / (sizes - 1).clip(1))
+
+    def se(self, influence: Floats) -> float:
+        return float(np.linalg.norm(self.deviations(influence)))
+
+    def spread(self, influence: Floats, unseen: float = 0.0) -> tuple[float, float]:
+        """The scale and the degrees of freedom of the t distribution that an estimate's error follows.
+
+        The degrees cover the noise in the standard error. The factor, set on simulated cohorts, covers the
+        confounding that regularised models leave when they have little to learn from. `unseen` is a further
+        variance, which the interval allows for and the standard error doesn't hold.
+        """
+        squares = self.deviations(influence) ** 2
+        freedom = max(FEWEST_DEGREES, 2 * len(squares) / (np.var(squares / (squares.mean() or 1)) + 1e-12))
+        freedom = min(freedom, self.freedom)
+        factor = 1 + 4 / freedom + 2 / len(influence) ** 0.5
+        return float(factor * np.sqrt(squares.sum() + unseen)), float(freedom)
+
+    def interval(self, value: float, influence: Floats, unseen: float = 0.0, level: float = 0.95) -> Estimate:
+        scale, freedom = self.spread(influence, unseen)
+        margin = scale * float(stdtrit(freedom, (1 + level) / 2))
+        return Estimate(float(value), self.se(influence), float(value - margin), float(value + margin))
+
+    def p_value(self, value: float, influence: Floats, unseen: float = 0.0) -> float:
+        """Two-sided. It is under 0.05 just where the interval leaves out 0."""
+        scale, freedom = self.spread(influence, unseen)
+        return float(2 * stdtr(freedom, -abs(value) / (scale or 1e-300)))

@@ -1,0 +1,1 @@
+"""A regression on each arm's multi-dimensional prognostic score (Yi and Choi)."""

@@ -1,0 +1,91 @@
+"""scikit-learn's random forests as tensors, which can be saved without a pickle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.ensemble import RandomForestRegressor
+from torch import Tensor
+
+from pssam_lightning.core.folds import Fold
+from pssam_lightning.core.outcome import Scaling
+from pssam_lightning.core.sample import at_most
+from pssam_lightning.core.study import Task
+from pssam_lightning.models.base import Fitted, Learner, State, select
+from pssam_lightning.nn.runner import Runner
+from pssam_lightning.settings.models import Prognostic
+
+MOST_ROWS = 20_000  # of an arm
+NODE_PARTS = {"feature": np.int32, "left": np.int32, "right": np.int32, "threshold": float, "value": float}
+
+
+@dataclass(frozen=True)
+class ForestLearner(Learner):
+    """A forest for each arm. Regression trees serve a binary outcome too, and take soft labels."""
+
+    settings: Prognostic
+    task: Task
+
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> Fitted:
+        settings, outcome = self.settings, self.task.outcome
+        standardise = settings.standardise and outcome.has_noise
+        scalings = [outcome.scaling(*fold.labels()) if standardise else Scaling() for fold in folds]
+        trees = []
+        for index, (fold, scaling) in enumerate(zip(folds, scalings, strict=True)):
+            rows, rng = fold.training(), fold.rng("forest")
+            for arm in range(self.task.arms):
+                own = rows.take(at_most(np.flatnonzero(rows.t == arm), MOST_ROWS, rng))
+                seed = int(rng.integers(2**31))
+                forest = RandomForestRegressor(settings.trees, max_depth=settings.depth, random_state=seed)
+                forest.fit(own.x, outcome.target(own.y, scaling), sample_weight=own.weight)
+                trees += [tree.tree_ for tree in forest.estimators_]
+            runner.advance(index + 1, len(folds))
+        state = {
+            k: nodes.unflatten(0, (len(folds), self.task.arms, -1)) for k, nodes in tensors(trees).items()
+        }
+        centre, scale = torch.tensor(scalings, dtype=torch.float64).T[:2, :, None, None, None]
+        return self.restore(state | {"value": state["value"] * scale + centre})
+
+    def restore(self, state: State) -> Fitted:
+        return Forests({name: state[name] for name in NODE_PARTS}, self.settings.depth)
+
+
+@dataclass(frozen=True)
+class Forests(Fitted):
+    nodes: State  # [fold, arm, tree, node]
+    depth: int
+
+    def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
+        return torch.stack([predict(self.nodes, arm, x, self.depth) for arm in range(propensity.shape[2])], 2)
+
+    def take(self, folds: slice) -> Fitted:
+        return Forests(select(self.nodes, folds), self.depth)
+
+    def state(self) -> State:
+        return self.nodes
+
+
+def tensors(trees: Sequence[Any]) -> State:
+    """Each is [tree, node]. A leaf leads to itself, so that every path can take the same number of steps."""
+    shape = len(trees), max(tree.node_count for tree in trees)
+    arrays: dict[str, np.ndarray] = {name: np.zeros(shape, kind) for name, kind in NODE_PARTS.items()}
+    for index, tree in enumerate(trees):
+        nodes, leaf = np.arange(tree.node_count), tree.children_left < 0
+        arrays["feature"][index, nodes] = np.where(leaf, 0, tree.feature)
+        arrays["left"][index, nodes] = np.where(leaf, nodes, tree.children_left)
+        arrays["right"][index, nodes] = np.where(leaf, nodes, tree.children_right)
+        arrays["threshold"][index, nodes] = tree.threshold
+        arrays["value"][index, nodes] = tree.value[:, 0, 0]
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def predict(state: State, arm: int, x: Tensor, depth: int) -> Tensor:
+    """[fold, row], from [fold, row, feature]."""
+    feature, left, right = (state[name][:, arm].long() for name in ("feature", "left", "right"))
+    node = torch.zeros(*feature.shape[:2], x.shape[1], dtype=torch.long)  # [fold, tree, row]
+    for _ in range(depth):
+        below = x.mT.gather(1, feature.gather(2, node)) <= state["threshold"][:, arm].gather(2, node)
+        node = torch.where(below, left.gather(2, node), right.gather(2, node))
+    return state["value"][:, arm].gather(2, node).mean(1)

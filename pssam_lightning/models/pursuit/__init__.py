@@ -1,0 +1,1 @@
+"""Boosted paths of trees, with hinges and lines beside the steps."""

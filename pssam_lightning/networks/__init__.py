@@ -1,1 +1,0 @@
-"""Stacked networks in plain torch. Every tensor is [member, row, feature]."""

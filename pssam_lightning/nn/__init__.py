@@ -1,0 +1,1 @@
+"""Networks, their LightningModules and the one Trainer. Tensors are [member, row, feature]."""

@@ -1,0 +1,68 @@
+"""Keeps torch's process-wide state apart from the caller's."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import torch
+from pytorch_lightning.utilities.seed import isolate_rng
+from threadpoolctl import threadpool_limits
+
+_LOCK = threading.RLock()
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Float32, the CPU and autograd, whatever the caller has set. Threads take turns."""
+    with _LOCK, torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:
+        for device in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(device):
+                stack.enter_context(torch.autocast(device, enabled=False))
+        if torch.get_default_device().type != "cpu":  # a device context slows every call
+            stack.enter_context(torch.device("cpu"))
+        dtype = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
+
+
+@contextmanager
+def threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    try:
+        # Idle BLAS threads spin, and would take the cores from torch's.
+        with threadpool_limits({"blas": 1, "openmp": count or before}):
+            torch.set_num_threads(count or before)
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def generator_of(device: torch.device) -> torch.Generator:
+    """To seed one device: `torch.manual_seed` would seed them all."""
+    if device.type != "cuda":
+        return torch.default_generator
+    torch.cuda.init()
+    return torch.cuda.default_generators[device.index]
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[device.index] if device.type == "cuda" else []):
+        generator_of(device).manual_seed(seed)
+        yield
+
+
+@contextmanager
+def seeded_plugin(rng: np.random.Generator) -> Iterator[None]:
+    """Other people's code may draw from any global generator."""
+    seed = int(rng.integers(2**31))
+    with isolate_rng(include_cuda=False):
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -1,0 +1,38 @@
+"""Brings a saved model of an earlier format up to today's, one version at a time."""
+
+from typing import Any
+
+from pssam_lightning.models.pursuit.terms import EVERY_ARM
+
+Content = dict[str, Any]
+"""A model's index, with its tensors unpacked."""
+
+
+def _from_1(content: Content) -> Content:
+    """Format 1 had two arms, and a flag for a binary outcome."""
+    study = content["study"]
+    event, no_event = study.pop("event"), study.pop("no_event")
+    study["kind"] = (
+        {"kind": "Continuous"} if event is None else {"kind": "Binary", "event": event, "no_event": no_event}
+    )
+    study["arms"], study["design"] = [study.pop("control"), study.pop("treated")], {}
+    for gone in study["exclusions"]:
+        gone["by_arm"] = [gone.pop("control"), gone.pop("treated")]
+    for model in content["models"]:
+        for key, tensor in (model["outcome"] or {}).items():
+            part = key.rpartition("/")[2]
+            if part == "correction":
+                tensor.unsqueeze_(1)
+            elif part == "terms":
+                tensor[..., 0].masked_fill_(tensor[..., 0] == 2, EVERY_ARM)
+    return content | {"warnings": None}
+
+
+STEPS = {1: _from_1}
+
+
+def migrated(content: Content, version: int) -> Content:
+    for earlier, step in STEPS.items():
+        if earlier >= version:
+            content = step(content)
+    return content

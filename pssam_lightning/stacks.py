@@ -1,0 +1,58 @@
+"""Which replicates train together."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+
+import numpy as np
+import torch
+
+from pssam_lightning.data.replicate import Replicate
+from pssam_lightning.nn.datamodule import FULL_BATCH_ROWS
+from pssam_lightning.settings import Settings
+from pssam_lightning.settings.models import Custom
+from pssam_lightning.settings.plugins import plain
+
+CPU_STACK_BYTES = 2**29  # larger stacks are no faster on a CPU
+BYTES_PER_STEP_ROW = 8000  # activations and their gradients
+
+
+def stacks(
+    replicates: Iterable[Replicate], settings: Settings, device: torch.device
+) -> Iterator[list[Replicate]]:
+    """Runs of replicates that are alike in shape and fit in memory together."""
+    # The total, not what is free, so that one config always makes the same stacks.
+    memory = torch.cuda.mem_get_info(device)[1] // 2 if device.type == "cuda" else CPU_STACK_BYTES
+    stack: list[Replicate] = []
+    for replicate in replicates:
+        rows, features = replicate.train.x.shape
+        needs = 2 * settings.folds * (BYTES_PER_STEP_ROW * min(rows, FULL_BATCH_ROWS) + 40 * rows * features)
+        alike = stack and (rows, replicate.encoding.layout) == (len(stack[0].train), stack[0].encoding.layout)
+        if stack and (not alike or needs * (len(stack) + 1) > memory):
+            yield stack
+            stack = []
+        stack.append(replicate)
+    yield stack
+
+
+def fingerprint(stack: Sequence[Replicate], settings: Settings) -> str:
+    """It differs if a stack's checkpoints would: by rows, settings, or a plugged-in network's code."""
+    trainer = replace(settings.trainer, accelerator="auto", device=0, threads=None, checkpoint_seconds=0)
+    written = json.dumps([version("pssam-lightning"), plain(replace(settings, trainer=trainer))])
+    digest = hashlib.sha256(written.encode())
+    for model in settings.models():
+        digest.update(repr(getattr(model, "estimator", "")).encode())
+        if isinstance(model, Custom):
+            with suppress(OSError, TypeError):  # one typed at a prompt has no source
+                network = getattr(model.network, "func", model.network)
+                digest.update(inspect.getsource(inspect.getmodule(network) or network).encode())
+    digest.update(repr((settings.augment.generator, settings.propensity.classifier)).encode())
+    for replicate in stack:
+        rows = replicate.train
+        for column in (replicate.number, rows.x, rows.t, rows.y, rows.weight, rows.cluster):
+            digest.update(np.ascontiguousarray(0 if column is None else column).data)
+    return digest.hexdigest()[:16]

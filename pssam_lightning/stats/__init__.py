@@ -1,1 +1,0 @@
-"""Statistics: numpy in, numpy out."""

@@ -1,1 +1,0 @@
-"""The LightningModules and the one Trainer that runs them."""

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from pssam_lightning.models.blending import effect_correction, outcome_weights
+
+
+def test_weights_approach_the_true_mix_with_many_rows_and_stay_even_with_few():
+    rng = np.random.default_rng(0)
+    outcomes, t = rng.normal(size=(5000, 2, 3)), rng.integers(0, 2, 5000)
+    y = outcomes[np.arange(5000), t] @ [0.7, 0.3, 0] + rng.normal(size=5000)
+    np.testing.assert_allclose(outcome_weights(outcomes, t, y, np.ones(5000)), [0.7, 0.3, 0], atol=0.04)
+    np.testing.assert_allclose(
+        outcome_weights(outcomes[:10] / 100, t[:10], y[:10], np.ones(10)), 1 / 3, atol=0.03
+    )
+
+
+@pytest.mark.parametrize("real", [0.0, 0.5, 1.0])
+def test_the_r_loss_keeps_the_real_share_of_the_variation_and_mends_the_mean(real):
+    rng = np.random.default_rng(1)
+    x, propensity = rng.normal(size=8000), rng.uniform(0.2, 0.8, 8000)
+    t = rng.binomial(1, propensity)
+    y = (t - propensity) * (2 + real * x) + rng.normal(size=8000)
+    outcomes = (np.arange(2) - propensity[:, None]) * (1 + x[:, None])
+    kept, constant = effect_correction(outcomes, t, y, propensity, np.arange(8000) % 5, np.ones(8000))
+    assert kept == pytest.approx(real, abs=0.06)
+    assert kept + constant == pytest.approx(2, abs=0.07)
