@@ -22,6 +22,7 @@ SPECIAL = r"[()\[\]{}:=, \t]"  # what a backslash escapes in Hydra's grammar
 # A quote opens a string only at the start of a value, so that "mother's age" needs none.
 TOKEN = re.compile(rf"(?:^|(?<=[\[{{,:]))\s*(?:{QUOTED.pattern})|\\{SPECIAL}|.", re.DOTALL)
 SWEEP = re.compile(r"\w+\(")  # such as range(1,5)
+TEXT_SWEEP = re.compile(r"choice\(|range\(\d+,[\d,]+\)$")  # others may be a column, such as log(age)
 DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
@@ -40,7 +41,7 @@ def rewrite(overrides: Sequence[str], command: str, multirun: bool) -> list[str]
             return f"{prefixed}={quote(_unquote(value))}"
         if not equals:
             return override
-        function = value.startswith("choice(") if key in kinds else SWEEP.match(value)
+        function = (TEXT_SWEEP if key in kinds else SWEEP).match(value)
         if key in kinds and not function:
             value = ",".join(_protected(choice, key, kinds[key]) for choice in _split(value))
         if prefixed.endswith("._target_") and prefixed == key:  # its mapping needn't exist yet

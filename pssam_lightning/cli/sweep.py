@@ -71,6 +71,7 @@ class Sweep:
         entries = (
             plan.write_grid(self.folder, wanted) if grid else plan.add_trials(self.folder, wanted, self.typed)
         )
+        OmegaConf.save(self.config, self.folder / "multirun.yaml")
 
         pending = {}
         for entry, overrides in zip(entries, batch, strict=True):
