@@ -25,10 +25,8 @@ from yaml import YAMLError
 from pssam_lightning.cli import schemas
 from pssam_lightning.cli.overrides import rewrite
 from pssam_lightning.errors import EXPECTED, describe
+from pssam_lightning.settings.models import CONF
 
-PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries conf/ inside the package. A checkout, installed or not, has it at the top.
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 INTERRUPTED = 130
 UNTIL_EXIT = ExitStack()  # what a callback takes hold of, for Hydra calls none after a failure
 
@@ -70,7 +68,8 @@ def execute(command: str, task: Callable[[DictConfig], object]) -> int:
             try:
                 hydra.main(str(CONF), command, version_base="1.3")(task)()
             except Escape as escape:
-                raise escape.__cause__ or escape from None
+                cause = escape.__cause__ or escape
+                raise cause from cause.__cause__
         return 0
     except SystemExit as stop:
         if isinstance(stop.code, str):

@@ -49,7 +49,9 @@ def _use(run: Path, data: Path | None, out: Path | None, options: Evaluate) -> N
         show_run(run, scores)
         table, lines = scores.reset_index(), [source]
     else:
-        table, lines = reuse.new_effects(run, data, options.encoding, options.sheet, options.draws)
+        table, lines = reuse.new_effects(
+            run, data, options.encoding, options.sheet, options.draws, options.trust
+        )
         lines.append(f"Effects for {len(table):,} rows are in {out}")
     if out is not None:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 from pssam_lightning.cli.plugins import build, build_logger
 from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.runs.config import Config, dataset_of, settings_of, with_absolute_paths
-from pssam_lightning.runs.folder import new_run, read_metrics
+from pssam_lightning.runs.folder import Summary, new_run, read_metrics
 
 NOT_SAVED = ("hydra", "objective", "baseline")  # they say what to do with results
 
@@ -30,5 +30,8 @@ def run_job(config: Config, folder: Path, objective: str | None, progress: bool)
 
         live = build({**config, "logger": None})
         data, settings = datamodule(dataset_of(live)), settings_of(live)
-        train_and_write(data, settings, config, staging, build_logger(config["logger"], staging), progress)
+        logger = build_logger(config.get("logger"), staging)
+        train_and_write(data, settings, config, staging, logger, progress)
+    if (summary := Summary.read(folder)).unsaved:
+        print(summary.no_model, flush=True)
     return read_metrics(folder).get(objective or "")

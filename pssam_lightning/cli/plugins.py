@@ -1,6 +1,7 @@
 """The user's own objects, from the `_target_` mappings of a config."""
 
 import inspect
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from pssam_lightning.errors import InputError, describe
-from pssam_lightning.runs.config import TARGET, Config
+from pssam_lightning.runs.config import Config
 from pssam_lightning.runs.folder import LOGS, refuse_held
+from pssam_lightning.settings.plugins import TARGET
 
+MODEL_KEY = re.compile(r"augment\.labeller|model\.candidates\.[^.]+")
 # Where these loggers write within the run folder. Any other that takes a `save_dir` gets logs/.
 LOGGER_PLACES: dict[str, Config] = {
     "TensorBoardLogger": {"name": "tensorboard", "version": "", "default_hp_metric": False},
@@ -33,7 +36,10 @@ def build(value: Any, key: str = "") -> Any:
         return arguments
     target = _find(arguments.pop(TARGET), key)
     # A network is made later, once for each fold.
-    deferred = arguments.pop("_partial_", key.endswith(".network"))
+    network = key.endswith(".network") or (
+        MODEL_KEY.fullmatch(key) and hasattr(target, "forward") and not hasattr(target, "fit")
+    )
+    deferred = arguments.pop("_partial_", network)
     make = partial(target, *arguments.pop("_args_", ()), **arguments)
     try:
         if deferred:

@@ -26,7 +26,7 @@ from pssam_lightning.cli.overrides import escape, literal
 from pssam_lightning.errors import InputError, describe
 from pssam_lightning.runs import plan
 from pssam_lightning.runs.baseline import Baseline
-from pssam_lightning.runs.config import checked
+from pssam_lightning.runs.config import checked, without_unused_plugins
 from pssam_lightning.runs.folder import finished
 
 LAUNCHER = "hydra_plugins.pssam_lightning_launcher.ResumingLauncher"
@@ -100,7 +100,9 @@ class Sweep:
         if self.parallel and config["trainer"]["threads"] is None:
             # Left alone, every job would take every core.
             config["trainer"]["threads"] = composed.hydra.launcher.get("cpus_per_task") or 1
-        swept = " ".join(override for override in overrides if override not in fixed)
+        varied = [override for override in overrides if override not in fixed]
+        config = without_unused_plugins(config, [override.partition("=")[0] for override in varied])
+        swept = " ".join(varied)
         folder = Path(str(composed.hydra.sweep.subdir)).name
         try:
             return plan.Entry(folder, checked(config), swept)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import yaml
 
 from pssam_lightning.errors import InputError
-from pssam_lightning.runs.config import TARGET, Config, work
+from pssam_lightning.runs.config import Config, work
+from pssam_lightning.settings.plugins import TARGET
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import pandas as pd
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.comparison import paired_p_value
 from pssam_lightning.runs.baseline import Baseline
-from pssam_lightning.runs.config import TARGET, Config, read_config, work
+from pssam_lightning.runs.config import Config, read_config, work
 from pssam_lightning.runs.folder import Summary, finished
 from pssam_lightning.runs.plan import ERROR, Entry, read_plan
 from pssam_lightning.runs.scores import ERRORS, Cell, read_scores
 from pssam_lightning.settings.datasets import DATASETS
+from pssam_lightning.settings.plugins import TARGET
 
 NAMES = ("experiment", "dataset.name", "model.name", "augment.name")
 FILE_KEYS = {f"dataset.{key}" for kind in DATASETS.values() for key in kind.files()}

@@ -1,7 +1,7 @@
 """One run's config as plain values: checked before torch is imported, and saved in the run folder."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,16 @@ import yaml
 from pssam_lightning.errors import InputError
 from pssam_lightning.settings import MODELS, Settings
 from pssam_lightning.settings.datasets import DATASETS, Dataset
+from pssam_lightning.settings.plugins import TARGET
 
 Config = dict[str, Any]
 CONFIG = "config.yaml"
-TARGET = "_target_"  # marks a mapping that stands for an object of the user's
 NOT_SETTINGS = ("experiment", "dataset", "logger", "input_sha256")
+PLUGINS = (
+    ("model", "network", "custom"),
+    ("model", "estimator", "learner"),
+    ("augment", "generator", "custom"),
+)
 # What changes where a job runs or what it records, but not its result.
 INCIDENTAL = (
     "logger",
@@ -26,9 +31,28 @@ INCIDENTAL = (
 def checked(config: Config) -> Config:
     """With its files' hashes. Raises InputError for all that shows without reading data or importing code."""
     hashes = input_hashes(dataset_of(config))
+    for group, key, choice in _unused_plugins(config):
+        raise InputError(f"{group}={config[group]['name']} doesn't use {group}.{key}. Add {group}={choice}.")
     if not any(targets({key: value for key, value in config.items() if key not in NOT_SETTINGS})):
         settings_of(config)
     return {**config, "input_sha256": hashes}
+
+
+def without_unused_plugins(config: Config, groups: Collection[str]) -> Config:
+    """So that one sweep can set a network of the user's beside models that take none."""
+    for group, key, _ in _unused_plugins(config):
+        if group in groups:
+            config = {**config, group: {name: value for name, value in config[group].items() if name != key}}
+    return config
+
+
+def _unused_plugins(config: Config) -> Iterator[tuple[str, str, str]]:
+    for group, key, choice in PLUGINS:
+        name = config[group]["name"]
+        # A built-in network that has only a YAML file is a `custom` under another name.
+        taken = choice == ("custom" if group == "model" and name not in MODELS else name)
+        if config[group].get(key) is not None and not taken:
+            yield group, key, choice
 
 
 def with_absolute_paths(config: Config, start: Path) -> Config:

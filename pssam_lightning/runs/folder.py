@@ -42,6 +42,10 @@ class Summary:
     test_rows: int
     unsaved: str = ""  # why the run has no saved model
 
+    @property
+    def no_model(self) -> str:
+        return f"This run has its scores and its report, but no saved model. {self.unsaved}"
+
     @classmethod
     def read(cls, folder: Path) -> "Summary":
         try:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,13 @@ from pssam_lightning import pipeline, report
 from pssam_lightning.analysis.findings import Findings, analyse
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.data.datasets.module import CohortDataModule
-from pssam_lightning.errors import InputError
+from pssam_lightning.errors import InputError, UnsavableError
 from pssam_lightning.files import write_text
 from pssam_lightning.report.figures import propensity_histograms
 from pssam_lightning.report.sources import sources_figure
 from pssam_lightning.runs import export, storage
 from pssam_lightning.runs.config import Config, flatten, write_config
-from pssam_lightning.runs.folder import METRICS, REPLICATES, SUMMARY, Summary
+from pssam_lightning.runs.folder import CALLBACKS, METRICS, REPLICATES, RESUME, SUMMARY, Summary
 from pssam_lightning.settings import Settings
 
 
@@ -31,8 +31,11 @@ def train_and_write(
     logger: Logger | None,
     progress: bool,
 ) -> None:
+    """`folder` is the staging folder. Checkpoints go in the run folder above it, and so outlive a failure."""
     with _finalized(logger):
-        result = pipeline.run(data, settings, progress=progress, logger=logger)
+        result = pipeline.run(
+            data, settings, progress, logger, folder.parent / RESUME, folder.parent / CALLBACKS
+        )
         metrics = {key: value for key, value in result.metrics.items() if np.isfinite(value)}
         if isinstance(logger, TensorBoardLogger):
             _log_histograms(logger, result)
@@ -45,14 +48,11 @@ def train_and_write(
     scores = result.scores.filter(list(metrics))
 
     write_config(folder, config)
-    storage.save_models(
-        folder / storage.RUN_SUBFOLDER,
-        result.study,
-        result.models,
-        metrics,
-        scores.index.tolist(),
-        findings.warnings,
-    )
+    try:
+        saved = result.study, result.models, metrics, scores.index.tolist(), findings.warnings
+        storage.save_models(folder / storage.RUN_SUBFOLDER, *saved)
+    except UnsavableError as error:
+        summary = replace(summary, unsaved=str(error))
     (folder / "tables").mkdir()
     for name, table in {**result.first.tables, **findings.tables}.items():
         export.write_csv(table, folder / "tables" / f"{name}.csv")

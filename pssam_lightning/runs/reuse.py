@@ -24,7 +24,10 @@ Builder = Callable[[Config], Config]  # puts objects in place of `_target_` mapp
 
 def score_again(run: Path, trust: Collection[str], build: Builder) -> tuple[pd.DataFrame, str]:
     """A row of scores for each replicate, and a sentence on where they come from."""
-    summary, scores, saved = Summary.read(run), read_scores(run), storage.load_models(run)
+    summary, scores = Summary.read(run), read_scores(run)
+    if summary.unsaved:
+        return scores, f"These are the scores that the run stored. {summary.no_model}"
+    saved = storage.load_models(run, trust)
     if not summary.test_rows:
         return scores, "This run had no test rows to score, so these are the estimates that it stored."
     fresh = _test_scores(run, saved, trust, build)
@@ -54,10 +57,13 @@ def _test_scores(run: Path, saved: storage.Saved, trust: Collection[str], build:
 
 
 def new_effects(
-    run: Path, data: Path, encoding: str, sheet: str | None, draws: int | None
+    run: Path, data: Path, encoding: str, sheet: str | None, draws: int | None, trust: Collection[str]
 ) -> tuple[pd.DataFrame, list[str]]:
     """From the first replicate's model, as in the run's own effects.csv. Also returns the warnings."""
-    saved = storage.load_models(run)
+    summary = Summary.read(run) if (run / SUMMARY).exists() else None
+    if summary and summary.unsaved:
+        raise InputError(summary.no_model)
+    saved = storage.load_models(run, trust)
     model = saved.models[0]
     rows = read_table(data, model.encoding.columns, encoding, sheet)
     effects = export.effect_columns(saved.study, model.predict_outcomes(rows))
@@ -72,6 +78,6 @@ def new_effects(
     if saved.study.id is not None:
         with suppress(InputError):  # new rows needn't have an id
             ids = rows[[find_column(saved.study.id, rows.columns)]].reset_index(drop=True)
-    earlier = Summary.read(run).warnings if (run / SUMMARY).exists() else []
+    earlier = summary.warnings if summary else []
     warnings = [f"Warning from the run: {warning}" for warning in earlier]
     return export.beside(ids, effects), warnings + [f"Warning: {note}" for note in model.encoding.notes(rows)]

@@ -1,11 +1,13 @@
 """What a user might write. The tests copy it into their working folder."""
 
 import os
+import signal
 from pathlib import Path
 
 import torch
 from hydra.core.utils import JobStatus
 from hydra.experimental.callback import Callback as HydraCallback
+from pytorch_lightning import Callback as LightningCallback
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, TensorDataset, random_split
 
@@ -15,6 +17,39 @@ Path("imported").touch()
 def note(line):
     with Path("diary.txt").open("a") as diary:
         print(line, file=diary)
+
+
+class Net(torch.nn.Module):
+    def __init__(self, features, outputs, width=32):
+        super().__init__()
+        layers = torch.nn.Linear(features, width), torch.nn.ReLU(), torch.nn.Linear(width, outputs)
+        self.layers = torch.nn.Sequential(*layers)
+
+    def forward(self, x):
+        return self.layers(x)
+
+
+class Line(torch.nn.Linear):
+    def __init__(self, features, outputs):
+        super().__init__(features, outputs)
+
+
+class Callback(LightningCallback):
+    def on_train_end(self, trainer, module):
+        note(f"{type(module).__name__} {trainer.global_step}")
+
+
+class Stopper(LightningCallback):
+    """Notes each epoch, and sends its process the signal that the environment names at the sixth."""
+
+    epochs = 0
+
+    def on_train_epoch_start(self, trainer, module):
+        note(f"{type(module).__name__} {trainer.current_epoch}")
+        self.epochs += 1
+        if self.epochs == 6 and "STOP" in os.environ:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+            signal.raise_signal(getattr(signal, os.environ["STOP"]))
 
 
 class Diary(HydraCallback):

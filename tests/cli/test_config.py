@@ -4,12 +4,13 @@ from dataclasses import asdict, dataclass, field
 
 import pytest
 
-from pssam_lightning.cli.command import CONF, execute
+from pssam_lightning.cli.command import execute
 from pssam_lightning.cli.job import plain_config
 from pssam_lightning.cli.overrides import quote
 from pssam_lightning.runs.config import checked, read_config, settings_of, write_config
 from pssam_lightning.settings import AUGMENTS, MODELS, Augment, Settings
 from pssam_lightning.settings.datasets import DATASETS, UserTable
+from pssam_lightning.settings.models import CONF
 
 
 @pytest.fixture

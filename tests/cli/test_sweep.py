@@ -57,7 +57,7 @@ def test_started_again_it_runs_only_what_is_missing(train, settings, sweep, snap
     assert pd.read_csv(sweep / "comparison.csv").augment.tolist() == ["gan", "none"]
 
 
-@pytest.mark.parametrize("change", ["seed=1", "augment=none"])
+@pytest.mark.parametrize("change", ["seed=1", "augment=none", "trainer.max_steps=2", "trainer.precision=64"])
 def test_another_sweep_is_refused_and_harms_nothing(train, settings, sweep, snapshot, change):
     before = snapshot(sweep)
     done = train("-m", *settings, "augment=none,gan", change, "hydra.sweep.dir=sweep")
@@ -157,18 +157,18 @@ SEARCH = [
 
 @pytest.mark.parametrize(("direction", "choose"), [("minimize", min), ("maximize", max)])
 def test_a_search_outlives_failed_trials_and_shows_the_best(train, tiny, direction, choose):
-    arguments = [*SEARCH, *tiny, "objective=pehe", f"hydra.sweeper.direction={direction}"]
+    arguments = [*SEARCH, *tiny, "objective=dr_loss", f"hydra.sweeper.direction={direction}"]
     arguments.append("model.rate=interval(-0.1,0.1)")  # a rate below 0 is refused
     done = train(*arguments, "hydra.sweeper.n_trials=5")
-    pehe = {
-        path.parent: json.loads(path.read_text())["pehe"] for path in Path("search").glob("*/metrics.json")
+    losses = {
+        path.parent: json.loads(path.read_text())["dr_loss"] for path in Path("search").glob("*/metrics.json")
     }
-    assert (done.status, len(pehe), len(list(Path("search").glob("*/error.txt")))) == (1, 4, 1)
-    best = choose(pehe, key=pehe.get)
+    assert (done.status, len(losses), len(list(Path("search").glob("*/error.txt")))) == (1, 4, 1)
+    best = choose(losses, key=losses.get)
     rate = read_config(best)["model"]["rate"]
     assert done.out.endswith(f"{best.absolute()}: model.rate={rate}\n")
     found = yaml.safe_load(Path("search/optimization_results.yaml").read_text())
-    assert (found["best_params"], found["best_value"]) == ({"model.rate": rate}, pehe[best])
+    assert (found["best_params"], found["best_value"]) == ({"model.rate": rate}, losses[best])
 
     assert train(*arguments, "hydra.sweeper.n_trials=6").out.count("finished earlier") == 4
     assert len(pd.read_csv("search/comparison.csv")) == 6
