@@ -11,6 +11,7 @@ from pssam_lightning.core.sample import Sample
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.matching import match
 from pssam_lightning.runs import export
+from pssam_lightning.runs.spreadsheet import write_csv
 from pssam_lightning.settings import Matching, Settings
 
 RNG = np.random.default_rng(0)
@@ -37,7 +38,7 @@ def result_of(x, y, t, copies=1, focal=1, seed=0, **options):
 
 
 def written(frame, tmp_path):
-    export.write_csv(frame, tmp_path / "t.csv")
+    write_csv(frame, tmp_path / "t.csv")
     with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as stream:
         return list(csv.reader(stream))
 

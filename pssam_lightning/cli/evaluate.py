@@ -40,7 +40,8 @@ def evaluate(config: DictConfig) -> None:
 
 def _use(run: Path, data: Path | None, out: Path | None, options: Evaluate) -> None:
     from pssam_lightning.cli.terminal import show_run
-    from pssam_lightning.runs import export, reuse
+    from pssam_lightning.runs import reuse
+    from pssam_lightning.runs.spreadsheet import write_csv
 
     if options.trust:  # never otherwise: the working folder may be a run from somebody else
         sys.path.append(str(Path.cwd()))
@@ -55,7 +56,7 @@ def _use(run: Path, data: Path | None, out: Path | None, options: Evaluate) -> N
         lines.append(f"Effects for {len(table):,} rows are in {out}")
     if out is not None:
         out.parent.mkdir(parents=True, exist_ok=True)
-        export.write_csv(table, out)
+        write_csv(table, out)
     print(*lines, sep="\n")
 
 

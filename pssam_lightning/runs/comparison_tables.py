@@ -11,9 +11,9 @@ import pandas as pd
 from pssam_lightning.files import whole_file, write_text
 from pssam_lightning.runs.comparison import Row
 from pssam_lightning.runs.comparison_plot import save_plot
-from pssam_lightning.runs.export import write_csv
 from pssam_lightning.runs.plan import COMPARISON
 from pssam_lightning.runs.scores import EFFECTS, ERRORS, OWN_ERROR, PLUG_IN, SCORES
+from pssam_lightning.runs.spreadsheet import write_csv
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -20,6 +20,7 @@ from pssam_lightning.report.sources import sources_figure
 from pssam_lightning.runs import export, storage
 from pssam_lightning.runs.config import Config, flatten, write_config
 from pssam_lightning.runs.folder import CALLBACKS, METRICS, REPLICATES, RESUME, SUMMARY, Summary
+from pssam_lightning.runs.spreadsheet import write_csv
 from pssam_lightning.settings import Settings
 
 
@@ -55,11 +56,11 @@ def train_and_write(
         summary = replace(summary, unsaved=str(error))
     (folder / "tables").mkdir()
     for name, table in {**result.first.tables, **findings.tables}.items():
-        export.write_csv(table, folder / "tables" / f"{name}.csv")
-    export.write_csv(scores.reset_index(), folder / REPLICATES)
-    export.write_csv(export.effects_table(result), folder / "effects.csv")
-    export.write_csv(export.balanced_table(result), folder / "balanced.csv")
-    export.write_csv(export.pairs_table(result), folder / "pairs.csv")
+        write_csv(table, folder / "tables" / f"{name}.csv")
+    write_csv(scores.reset_index(), folder / REPLICATES)
+    write_csv(export.effects_table(result), folder / "effects.csv")
+    write_csv(export.balanced_table(result), folder / "balanced.csv")
+    write_csv(export.pairs_table(result), folder / "pairs.csv")
     write_text(folder / "report.html", report.render(findings))
     write_text(folder / SUMMARY, json.dumps(asdict(summary), indent=2, ensure_ascii=False))
     propensity_histograms(result.first, result.study).savefig(folder / "propensity.png", dpi=150)

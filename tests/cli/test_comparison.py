@@ -145,3 +145,10 @@ def test_a_row_is_paired_with_the_baseline_that_is_otherwise_like_it(baseline, p
     assert [row.baseline and row.baseline.name for row in rows] == [
         None if partner is None else rows[partner].name for partner in partners
     ]
+
+
+def test_a_comparison_imports_no_torch(start):
+    job({"pehe": [1.0]})
+    out, err = start("evaluate.py", "run=sweep", flags=["-X", "importtime"]).communicate()
+    assert "1.000" in out
+    assert "torch" not in {line.rpartition("|")[2].strip() for line in err.splitlines()}
