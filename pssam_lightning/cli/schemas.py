@@ -30,7 +30,7 @@ class Evaluate(Section):
     data: str | None = None
     out: str | None = None
     draws: int | None = option(None, 2)
-    encoding: str = "utf-8"
+    encoding: str | None = None
     sheet: str | None = None
     baseline: str | None = None
     trust: list[str] = field(default_factory=list)  # the classes that loading may import

@@ -90,7 +90,10 @@ class UserTable(Dataset):
     categorical: list[str] = field(default_factory=list)
     id: str | None = None
     allow_leaks: list[str] = field(default_factory=list)
-    encoding: str = "utf-8"
+    where: list[str] = field(default_factory=list)
+    missing: dict[str, list[str]] = field(default_factory=dict)
+    decimal: str | None = option(None, choices=("point", "comma", ".", ","))
+    encoding: str | None = None
     sheet: str | None = None
 
 

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -18,6 +19,7 @@ LEAKS = {
     "a threshold": (lambda f: np.exp(5 * (f.drug + NOISE)), "threshold on it fixes the treatment"),
     "a sum": (lambda f: f.pain + f.bmi, "'bmi', 'leak': a linear formula"),
     "a sum with gaps": (lambda f: (f.pain + f.bmi).mask(NOISE < 0.3), "'bmi', 'leak': a linear formula"),
+    "a rounded sum": (lambda f: (f.pain + f.bmi).round(1), "'bmi', 'leak': a linear formula"),
     "a cut of the outcome": (lambda f: f.pain > 2, "splits the outcome"),
 }
 
@@ -76,8 +78,68 @@ def test_nhefs_is_the_same_from_every_format(suffix, real):
 
 @pytest.mark.parametrize(
     ("name", "leak"),
-    [("nhefs", "seqn"), ("nhefs", "smkintensity82_71"), ("nhefs", "wt82"), ("rhc", "ptid"), ("rhc", "t3d30")],
+    [
+        ("rhc", "death"),
+        ("rhc", "dthdte"),
+        ("nhefs", "seqn"),
+        ("nhefs", "smkintensity82_71"),
+        ("nhefs", "wt82"),
+        ("rhc", "ptid"),
+        ("rhc", "t3d30"),
+    ],
 )
 def test_real_leaks_are_caught(name, leak, real):
     with pytest.raises(InputError, match=f"'{leak}'"):
         real(name, leak)
+
+
+def warnings_of(X, y, t, **options):
+    module = TableDataModule.from_arrays(X, y, t, **options)
+    module.setup()
+    return " ".join(module.study.warnings)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_strong_confounders_are_kept(seed):
+    rng = np.random.default_rng(seed)
+    age, t = rng.integers(20, 90, 8000), rng.integers(0, 2, 8000)
+    before = rng.normal(100, 30, 8000).round(1)
+    after = (before + rng.normal(0, 0.6, 8000)).round(1)
+    assert "baseline measure" in warnings_of(pd.DataFrame({"before": before, "age": age}), after, t)
+
+    male = rng.integers(0, 2, 600)
+    hormone = np.exp(3 * male + rng.normal(0, 0.35, 600))
+    assert "'male': it splits" in warnings_of(pd.DataFrame({"male": male}), hormone, t[:600])
+
+    stroke = (age > 45) & (rng.random(8000) < (age - 45) / 150)
+    assert warnings_of(pd.DataFrame({"age": age}), stroke, t) == ""
+    assert "'young': its value" in warnings_of(pd.DataFrame({"age": age, "young": age < 40}), stroke, t)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_any_cut_of_a_skewed_or_tied_outcome_is_a_leak(seed, share):
+    rng = np.random.default_rng(seed)
+    x, t = pd.DataFrame({"x": rng.normal(size=500)}), rng.integers(0, 2, 500)
+    for y in (
+        rng.lognormal(0, 2, 500),
+        rng.poisson(4, 500),
+        rng.lognormal(6, 1, 500) * (rng.random(500) < 0.4),
+    ):
+        with pytest.raises(InputError, match="'high': it splits"):
+            warnings_of(x.assign(high=y > np.quantile(y, 1 - share)), y, t)
+
+
+def test_an_eligibility_rule_is_read_first_and_its_condition_works(clinic, load):
+    frame = clinic.assign(nodes=np.resize([0, 0, 1, 2, 5], 200))
+    frame["drug"] *= frame["nodes"] > 0
+    with pytest.raises(InputError, match=r"(?s)eligible.*dataset.where=\[.nodes>0.\].*measured after"):
+        load(frame, covariates="all")
+    assert len(load(frame, covariates="all", where=["nodes>0"])[1].t) == 120
+
+
+def test_a_number_that_describes_treated_groups_is_kept():
+    rng = np.random.default_rng(0)
+    school = np.repeat(np.arange(60), 40)
+    X = pd.DataFrame({"wealth": rng.normal(size=60)[school], "own": rng.normal(size=2400)})
+    assert "dataset.cluster" in warnings_of(X, rng.normal(size=2400), school % 2)

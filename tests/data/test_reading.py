@@ -1,7 +1,9 @@
 import csv
 import gzip
+import re
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import pytest
 
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.data.tables import limits
+from pssam_lightning.data.tables.formats import delimited
 from pssam_lightning.data.tables.reading import read_table
 from pssam_lightning.errors import InputError
 
@@ -35,6 +38,13 @@ SPELLINGS = {
     "one label in other forms": lambda frame: (
         text(frame).replace("north,", "north.,", 1).replace("south", "\uff53outh", 1)
     ),
+    "row names": lambda frame: frame.to_csv(sep="\t", index_label=False),
+    "R's spaces": lambda frame: frame.assign(note="a b").to_csv(
+        sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC
+    ),
+    "separators after the rows alone": lambda frame: text(frame).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "padded quotes around a separator": lambda frame: text(frame.assign(note="a,b")).replace(',"', ',  "'),
+    "inches": lambda frame: text(frame.assign(note="5 ft")).replace(" ft", '"'),
     "minus signs": lambda frame: text(frame).replace("-", "\N{MINUS SIGN}"),
 }
 
@@ -53,6 +63,11 @@ def test_spellings_give_the_clean_rows_in_training_and_prediction(
 
 WRITERS = {
     "csv.gz": lambda frame, path: path.write_bytes(gzip.compress(text(frame).encode())),
+    "CSV.GZ": lambda frame, path: frame.to_csv(path, index=False, compression="gzip"),
+    "csv.xz": lambda frame, path: frame.to_csv(path, index=False),
+    "csv.zip": lambda frame, path: frame.to_csv(path, index=False),
+    "feather": lambda frame, path: frame.to_feather(path),
+    "por": lambda frame, path: pyreadstat.write_por(frame, str(path)),
     "parquet": lambda frame, path: frame.set_index("age").to_parquet(path),
     "xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=3, startcol=1),
     "dta": lambda frame, path: frame.astype({"age": "int8", "bmi": "float32"}).to_stata(path),
@@ -66,7 +81,7 @@ def test_formats_give_the_clean_rows(suffix, clinic, load, assert_clean, tmp_pat
     WRITERS[suffix](clinic, path := tmp_path / f"données [2020] 1.{suffix}")
     rows = load(path)[1]
     assert_clean(rows)
-    assert rows.covariates["bmi"].tolist() == clinic["bmi"].tolist()
+    assert rows.covariates.iloc[:, 1].tolist() == pytest.approx(clinic["bmi"].tolist(), rel=1e-14)
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
@@ -86,6 +101,7 @@ def test_a_truncated_file_is_refused(suffix, share, clinic, load, tmp_path):
         (lambda lines: [*lines[:-1], "54,27"], "Line 201 .* 2 fields, but the header has 6"),
         (lambda lines: [lines[0], *(f"1,{line}" for line in lines[1:])], "Line 2 .* 7 fields"),
         (lambda lines: [*lines[:9], '54,27,1,north,1,"3', *lines[9:]], "quote that isn't closed"),
+        (lambda lines: [*lines[:9], *['54,27,1,north,1,"3'] * 2, *lines[9:]], "line 10. .*isn't closed"),
         (lambda lines: [lines[0].replace("site", "age"), *lines[1:]], "'age' is duplicated"),
     ],
 )
@@ -153,7 +169,7 @@ def test_value_labels_name_the_levels_and_codes_still_work(suffix, clinic, load,
     for name in ("age", "pain"):
         refused = clinic.assign(**{name: [99, *clinic[name][1:]]})
         write(refused, str(path), variable_value_labels={name: {99: "refused"}})
-        with pytest.raises(InputError, match=f"'{name}' has 'refused' in row 1"):
+        with pytest.raises(InputError, match=f"'{name}' has 'refused', .*dataset.missing"):
             load(path)
 
 
@@ -188,3 +204,82 @@ assert int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) 
 """
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=True)
     assert "limit of 5,000,000 rows" in done.stdout
+
+
+def test_blocks_may_end_anywhere(clinic, load, assert_clean, monkeypatch):
+    written = text(clinic.assign(note='two\n"lines" , here'))
+    for size in (50, 333):
+        monkeypatch.setattr(delimited, "BLOCK", size)
+        assert_clean(load(written)[1])
+        with pytest.raises(InputError, match="Line 402 "):
+            load(written + "1,2\n")
+
+
+def test_an_archive_must_hold_one_text_file(clinic, load, assert_clean, tmp_path):
+    def pack(*names):
+        with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+            for name in names:
+                archive.writestr(name, text(clinic))
+        return tmp_path / "t.zip"
+
+    assert_clean(load(pack("a/t.csv", "__MACOSX/a/._t.csv"))[1])
+    for names, message in [(["a.csv", "b.csv"], "holds 2 files"), (["a.dta"], "holds a.dta")]:
+        with pytest.raises(InputError, match=message):
+            load(pack(*names))
+
+
+def test_a_second_data_set_in_a_transport_file_is_refused(clinic, load, tmp_path):
+    pyreadstat.write_xport(clinic, str(path := tmp_path / "t.xpt"))
+    path.write_bytes(path.read_bytes() + path.read_bytes()[240:])
+    with pytest.raises(InputError, match="holds 2 data sets"):
+        load(path)
+
+
+@pytest.mark.parametrize(("written", "key"), [("utf-8", "utf-8"), ("utf-8", "UTF8"), ("latin-1", "latin-1")])
+def test_the_encoding_key_overrides_a_stata_files_own(written, key, clinic, load, tmp_path):
+    clinic.to_stata(path := tmp_path / "t.dta", version=117)
+    label = "Ávila".encode(written)[:5]
+    path.write_bytes(path.read_bytes().replace(b"north", label))
+    assert label.decode(written) in set(load(path, encoding=key)[1].covariates["site"])
+
+
+@pytest.mark.parametrize(
+    "display", ["%tm", "%tq", "%tw", "%th", "%tdDD_Mon_CCYY", "%tcHH:MM", "%-tmCCYY!mNN"]
+)
+def test_stata_dates_are_dates(display, clinic, load, tmp_path):
+    pyreadstat.write_dta(clinic, str(path := tmp_path / "t.dta"), variable_format={"age": display})
+    with pytest.raises(InputError, match="'age' holds dates"):
+        load(path)
+    if display == "%tm":
+        assert read_table(path, ["age"])["age"][0] == pd.Timestamp("1960") + pd.DateOffset(
+            months=clinic.age[0]
+        )
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_categories_of_numbers_and_long_ids_survive(suffix, clinic, load, tmp_path):
+    ids = [None, *range(2**53 + 1, 2**53 + 200)]
+    frame = clinic.assign(site=pd.Categorical(np.resize([10, 20, 70], 200)), patient=pd.array(ids, "Int64"))
+    getattr(frame, f"to_{suffix}")(path := tmp_path / f"t.{suffix}")
+    rows = load(path, id="patient")[1]
+    assert rows.x[:3, 3:].tolist() == np.eye(3).tolist() and rows.ids[1:].tolist() == ids[1:]
+
+
+@pytest.mark.parametrize("saved", [None, "0", "{age}"])
+def test_formulas_count_only_with_their_values(saved, clinic, load, assert_clean, tmp_path):
+    clinic.assign(age=clinic["age"].map("={}+0".format)).to_excel(
+        draft := tmp_path / "draft.xlsx", index=False
+    )
+    with zipfile.ZipFile(draft) as source, zipfile.ZipFile(path := tmp_path / "t.xlsx", "w") as target:
+        for name in source.namelist():
+            value = (saved or "").format(age=r"\2")
+            target.writestr(
+                name,
+                re.sub(r"(<f>(\d+)\+0</f>)<v ?/?>(</v>)?", rf"\1<v>{value}</v>", source.read(name).decode()),
+            )
+    if saved == "{age}":
+        assert_clean(load(path)[1])
+    else:
+        with pytest.raises(InputError, match="'age' has a formula without a calculated value in row 1"):
+            load(path)
+        assert load(path, covariates=["bmi"])[1].x.shape == (200, 1)

@@ -82,7 +82,8 @@ REFUSALS = {
     "59 can be used": lambda f: (f[:59], {}),
     "9 treated": lambda f: (f.assign(drug=f.index < 9), {}),
     "'True' in 3 rows": lambda f: (f.assign(pain=f.index < 3), {}),
-    "'pain' has 3 labels": lambda f: (f.assign(pain=f.site), {"event": "north"}),
+    "'pain' has 3 labels": lambda f: (f.assign(pain=f.site), {}),
+    "'bmi' is missing in every row": lambda f: (f.assign(bmi=np.nan), {}),
     "needs dataset.outcome": lambda f: (f, {"outcome": None, "event": 1}),
     "Set dataset.treatment": lambda f: (f, {"treatment": None}),
     "no column 'bmj'. Did you mean 'bmi'": lambda f: (f, {"covariates": ["age", "bmj"]}),
@@ -96,7 +97,7 @@ REFUSALS = {
     "'bmi' has '<5' in row 1": lambda f: (f.assign(bmi=with_cells(f.bmi, *["<5"] * 120)), {}),
     "'age' has '.* kg' in row 1": lambda f: (f.assign(age=f.age.map("{} kg".format)), {}),
     "'pain' has '>10' in row 1": lambda f: (f.assign(pain=with_cells(f.pain, ">10")), {}),
-    "'pain' has '.*,.*' in row 1": lambda f: (f.assign(pain=(f.bmi * 1000).map("{:,.2f}".format)), {}),
+    "'pain' has '.*,.*' in row 1": lambda f: (f.assign(pain=(f.bmi * 1000).map("{:,.0f}".format)), {}),
     "'bmi' has 'inf' in row 1": lambda f: (f.assign(bmi=with_cells(f.bmi, np.inf)), {}),
     "'pain' has '-inf' in row 1": lambda f: (f.assign(pain=with_cells(f.pain, -np.inf)), {}),
     "'age' holds dates": lambda f: (f.assign(age=pd.to_datetime(f.age, unit="D")), {}),
@@ -154,11 +155,11 @@ def test_codes_keep_their_spelling(clinic, load):
 def test_what_a_reader_should_know_is_said(clinic, load):
     clinic["site"] = with_cells(clinic["site"], "east", "east", "NORTH")
     clinic["drug"] = with_cells(clinic["drug"], 1, 1)
-    frame = clinic.assign(flat=3, empty="", months=clinic["age"] * 12, patient=clinic.index // 2)
+    frame = clinic.assign(flat=3, months=clinic["age"] * 12, patient=clinic.index // 2)
     study, rows = load(frame, covariates="all", id="patient")
     said = " ".join(study.notes + study.warnings)
     for part in [
-        "'flat', 'empty'",
+        "'flat'",
         "'months = age'",
         "'site: east' (2 treated)",
         "NORTH / north",

@@ -63,7 +63,7 @@ class TableDataModule(UserTable, CohortDataModule):
             assigned.append(assign_roles(header, self))
             return assigned[0].columns
 
-        table = read(Request(path, named_columns(self), str(self.encoding), self.sheet, choose))
+        table = read(Request(path, named_columns(self), self.encoding, self.sheet, choose))
         with path.open("rb") as stream:
             return table, assigned[0], path.name, hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -149,7 +149,14 @@ def refuse_cells(column: pd.Series, bad: Flags, problem: str, advice: str) -> No
 
 def require_numbers(column: pd.Series, values: Floats, stray: Flags, advice: str = "") -> Floats:
     """The values that `read_numbers` gave, unless a cell is stray or infinite."""
-    fix = "Write a plain number, such as 1234.5, or leave the cell blank."
+    fix = "Write a plain number, such as 1234.5, leave the cell blank, or list it in dataset.missing."
+    if stray.any():
+        # A cell such as 2,5 is stray only because of another, which is the one to name.
+        worded = stray & ~column.astype(TEXT).str.fullmatch(r"[-+0-9.,' ]*[0-9] *").to_numpy(
+            bool, na_value=False
+        )
+        stray = worded if worded.any() else stray
+        fix += "" if worded.any() else " A column needs one decimal mark, which dataset.decimal can name."
     refuse_cells(column, stray, "not a number", f"{fix} {advice}".strip())
     refuse_cells(column, np.isinf(values), "infinite", fix)
     return values

@@ -8,10 +8,10 @@ import pandas as pd
 from pssam_lightning.core.types import Flags, Floats
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.features import RARE
+from pssam_lightning.data.tables.limits import FEW_LEVELS
 from pssam_lightning.data.tables.roles import to_paste
 from pssam_lightning.errors import InputError
 
-FEW_LEVELS = 15  # numbers and text may mix in a category this small, as in 0, 1, 2, 3+
 FEW_STRAYS = 0.05  # a smaller share of text among numbers is a mistake, whatever their count
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -29,6 +29,8 @@ def settle(column: pd.Series, categorical: bool, allowed: bool) -> pd.Series:
     if _is_few_words(column):
         return column  # spares the checks below, since a table of sequences has thousands of such columns
     values, stray = cells.read_numbers(column)
+    if not stray.any() and np.isnan(values).all():
+        raise InputError(f"Column '{column.name}' is missing in every row used. Fill it, or leave it out.")
     labels = stray.any() or isinstance(column.dtype, pd.CategoricalDtype)
     if not labels:
         cells.require_numbers(column, values, stray)
@@ -45,7 +47,8 @@ def settle(column: pd.Series, categorical: bool, allowed: bool) -> pd.Series:
 
 
 def _is_few_words(column: pd.Series) -> bool:
-    few = cells.holds_labels(column) and cells.count_distinct(column) <= min(FEW_LEVELS, limits.MAX_LEVELS)
+    most = min(FEW_LEVELS, limits.MAX_LEVELS)
+    few = cells.holds_labels(column) and 0 < cells.count_distinct(column) <= most
     return few and all(str(label).isalpha() for label in column.unique())
 
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.study import Layout
-from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.features import Labels, Numbers, fit_column
+from pssam_lightning.data.tables.marks import refuse_doubtful
+from pssam_lightning.data.tables.recoding import Recoding
+from pssam_lightning.records import Floats, Layout
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,19 @@ class Encoding:
     """How each column becomes features. A feature times `scale` plus `centre` is in the column's units."""
 
     parts: tuple[Numbers | Labels, ...]
+    recodings: dict[str, Recoding] = field(default_factory=dict)  # of the columns that need one
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, categorical: Sequence[str] = ()) -> Encoding:
+    def fit(
+        cls, frame: pd.DataFrame, categorical: Sequence[str] = (), uncapped: Collection[str] = ()
+    ) -> Encoding:
         """Text, a category dtype and the columns named in `categorical` are labels; the rest are numbers."""
         names = cells.Lookup(frame.columns)
         labelled = {names.column(name) for name in categorical}
         columns = frame.reset_index(drop=True).items()
         return cls(
             tuple(
-                fit_column(cells.spell(name), column, i in labelled)
+                fit_column(cells.spell(name), column, i in labelled, name not in uncapped)
                 for i, (name, column) in enumerate(columns)
             )
         )
@@ -58,11 +62,11 @@ class Encoding:
     def scale(self) -> Floats:
         return self._per_feature("scale", 1.0)
 
-    def _per_feature(self, field: str, default: float) -> Floats:
+    def _per_feature(self, name: str, default: float) -> Floats:
         values = np.full(len(self.sources), default)
         for part, span in zip(self.parts, self.spans, strict=True):
             if isinstance(part, Numbers):
-                values[span.start] = getattr(part, field)
+                values[span.start] = getattr(part, name)
         return values
 
     @cached_property
@@ -90,6 +94,19 @@ class Encoding:
         for part, span in zip(self.parts, self.spans, strict=True):
             yield part, span, columns[names.column(part.name)]
 
+    def _recoded(self, frame: pd.DataFrame) -> list[tuple[Numbers | Labels, slice, pd.Series]]:
+        """New rows' columns, read as the training rows' were."""
+        recoded, numbers = [], []
+        for part, span, column in self._beside(frame):
+            recoding = self.recodings.get(part.name, Recoding())
+            if isinstance(part, Numbers) or part.numeric:
+                numbers.append(recoding.numbers(column))
+                recoded.append((part, span, numbers[-1].column))
+            else:
+                recoded.append((part, span, recoding.blanked(column)))
+        refuse_doubtful(numbers)
+        return recoded
+
     def transform(self, frame: Any) -> Floats:
         """Features, float32 [row, feature]. A frame's columns are found by name, an array's by position.
 
@@ -97,14 +114,14 @@ class Encoding:
         """
         frame = cells.as_frame(frame, self.columns)
         x = np.empty((len(frame), len(self.sources)), dtype=np.float32)
-        for part, span, column in self._beside(frame):
+        for part, span, column in self._recoded(frame):
             part.transform(column, x[:, span])
         return x
 
     def notes(self, frame: Any) -> tuple[str, ...]:
         """What `transform` has to make up for these rows: gaps, and labels that training didn't have."""
         notes = []
-        for part, _, column in self._beside(cells.as_frame(frame, self.columns)):
+        for part, _, column in self._recoded(cells.as_frame(frame, self.columns)):
             missing, unseen = part.surprises(column)
             if missing:
                 notes.append(
@@ -124,7 +141,10 @@ class Encoding:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {"columns": [{"kind": type(part).__name__, **asdict(part)} for part in self.parts]}
+        return {
+            "columns": [{"kind": type(part).__name__, **asdict(part)} for part in self.parts],
+            "recodings": {name: asdict(recoding) for name, recoding in self.recodings.items()},
+        }
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Encoding:
@@ -134,4 +154,5 @@ class Encoding:
                 key: tuple(value) if isinstance(value, list) else value for key, value in column.items()
             }
             parts.append({"Numbers": Numbers, "Labels": Labels}[fields.pop("kind")](**fields))
-        return cls(tuple(parts))
+        recodings = saved.get("recodings", {})
+        return cls(tuple(parts), {name: Recoding.from_dict(entry) for name, entry in recodings.items()})

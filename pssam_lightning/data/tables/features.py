@@ -31,7 +31,7 @@ class Numbers:
     ceiling: float | None = None
 
     @classmethod
-    def fit(cls, name: str, values: Floats) -> Numbers | None:
+    def fit(cls, name: str, values: Floats, capped: bool = True) -> Numbers | None:
         """None if the column has gaps and at most two values, and so is better read as labels."""
         seen = values[~np.isnan(values)]
         gaps = len(seen) < len(values)
@@ -39,7 +39,7 @@ class Numbers:
             return None
         low, high = float(seen.min()), float(seen.max())
         if ((seen > low) & (seen < high)).any():
-            floor, ceiling = covariate_caps(seen)
+            floor, ceiling = covariate_caps(seen) if capped else (None, None)
             seen = seen.clip(low if floor is None else floor, high if ceiling is None else ceiling)
             low, high = float(seen.min()), float(seen.max())
             unit = (seen - low) / (high - low)  # so that no square overflows or vanishes
@@ -160,7 +160,7 @@ class Labels:
         gap = len(self.shares) - 1 if self.blank else max(gaps, default=-1)
         levels, missing, unseen = [], [-1], []
         for code, label in enumerate(labels):
-            if found := known.positions(label):
+            if found := known.positions(label) or known.positions(label.replace(",", ".")):
                 levels.append(min(found[0], len(self.labels)))
             elif cells.fold(label) in cells.MISSING:
                 levels.append(gap)
@@ -193,10 +193,10 @@ class Labels:
         return levels.argsort(kind="stable")[starts[wanted] + np.arange(len(wanted)) % counts[wanted]]
 
 
-def fit_column(name: str, column: pd.Series, categorical: bool) -> Numbers | Labels:
+def fit_column(name: str, column: pd.Series, categorical: bool, capped: bool = True) -> Numbers | Labels:
     if not categorical and not cells.holds_labels(column):
         values, stray = cells.read_numbers(column)
         if not stray.any():
             cells.require_numbers(column, values, stray)
-            return Numbers.fit(name, values) or Labels.fit(name, pd.Series(values), numeric=True)
+            return Numbers.fit(name, values, capped) or Labels.fit(name, pd.Series(values), numeric=True)
     return Labels.fit(name, column, numeric=False)

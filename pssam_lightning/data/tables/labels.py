@@ -1,14 +1,14 @@
-"""The treatment as 0 and 1, and the outcome as numbers, from whatever labels they have."""
+"""A column of labels as classes, and the treatment's as arms."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.roles import Name
 from pssam_lightning.errors import InputError
+from pssam_lightning.records import Ints
 from pssam_lightning.settings.datasets import UserTable
 
 MISSING, OTHER = -1, -2
@@ -22,10 +22,11 @@ class Coded:
     one: str | None = None
     zero: str | None = None
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class _Classes:
+class Classes:
     """A column's distinct labels, and each row's place among them: -1 if it is missing."""
 
     name: str
@@ -34,7 +35,7 @@ class _Classes:
     codes: list[float | None]  # what a Stata, SAS or SPSS file stores for each label
 
     @classmethod
-    def read(cls, column: pd.Series, codes: dict[str, float], named: list[Name | None]) -> "_Classes":
+    def read(cls, column: pd.Series, codes: dict[str, float], named: list[Name | None]) -> "Classes":
         places, labels = cells.read_labels(column)
         absent = cells.MISSING - {cells.fold(name) for name in named if name is not None}
         present = [label for label in labels if cells.fold(label) not in absent]
@@ -44,7 +45,10 @@ class _Classes:
         kept = [label for label in present if classes[meaning(label)] == label]
         place = {meaning(label): i for i, label in enumerate(kept)}
         recode = [MISSING if cells.fold(label) in absent else place[meaning(label)] for label in labels]
-        stored = [codes.get(cells.fold(label)) for label in kept]
+        by_label = {cells.fold(label): code for label, code in codes.items()}
+        stored = [
+            by_label.get(cells.fold(label), cells.as_number(label)) if codes else None for label in kept
+        ]
         return cls(str(column.name), np.array([*recode, MISSING])[places], kept, stored)
 
     def counted(self) -> str:
@@ -82,7 +86,7 @@ def read_treatment(column: pd.Series, codes: dict[str, float], options: UserTabl
         raise InputError(
             f"The treatment '{column.name}' has over {limits.MAX_LEVELS:,} values. Derive two groups."
         )
-    classes = _Classes.read(column, codes, [options.treated, options.control])
+    classes = Classes.read(column, codes, [options.treated, options.control])
     count = len(classes.labels)
     if count < 2:
         raise InputError(f"The treatment '{column.name}' needs two arms, but has only {classes.counted()}.")
@@ -104,35 +108,3 @@ def read_treatment(column: pd.Series, codes: dict[str, float], options: UserTabl
         [classes.places == place for place in (treated, control, MISSING)], [1, 0, MISSING], OTHER
     )
     return Coded(arms, classes.labels[treated], classes.labels[control])
-
-
-def read_outcome(column: pd.Series, codes: dict[str, float], event: Name | None) -> Coded:
-    """Numbers, NaN where missing. Two values make the outcome binary."""
-    values, stray = cells.read_numbers(column)
-    cells.require_numbers(column, values, np.zeros_like(stray))
-    if event is None and not stray.any() and len(pd.unique(values[~np.isnan(values)])) > 2:
-        return Coded(values)
-    classes = _Classes.read(column, codes, [event])
-    if len(classes.labels) < 2:
-        raise InputError(f"The outcome '{column.name}' doesn't vary: it has only {classes.counted()}.")
-    if len(classes.labels) == 2:
-        one = classes.true_one("event", "the event") if event is None else classes.find("event", event)
-        values = np.where(classes.places == MISSING, np.nan, classes.places == one)
-        return Coded(values, classes.labels[one], classes.labels[1 - one])
-    if event is None and (scale := _scale(classes)) is not None:
-        meanings = sorted(zip(scale, classes.labels, strict=True))
-        shown = cells.quote(f"{cells.spell(code)} = {label}" for code, label in meanings)
-        note = f"The outcome '{column.name}' is scored by its stored codes: {shown}."
-        return Coded(np.append(scale, np.nan)[classes.places], notes=(note,))
-    if event is None and any(character.isdigit() for label in classes.labels for character in label):
-        cells.require_numbers(column, values, stray)
-    raise InputError(
-        f"The outcome '{column.name}' has {len(classes.labels):,} labels: {classes.counted()}. Recode it "
-        "as numbers, or as two labels with dataset.event naming one. Leave unknown outcomes blank."
-    )
-
-
-def _scale(classes: _Classes) -> Floats | None:
-    """The codes of a labelled rating scale. A gap, as before 9 for "unknown", means that it isn't one."""
-    codes = np.array(classes.codes, dtype=float)
-    return codes if (np.diff(np.sort(codes)) == 1).all() else None

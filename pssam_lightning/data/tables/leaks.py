@@ -2,75 +2,96 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.sample import Cohort
-from pssam_lightning.core.study import Study
-from pssam_lightning.core.types import Floats
-from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables import cells, formulas
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.roles import to_paste
 from pssam_lightning.errors import InputError
+from pssam_lightning.records import Cohort, Flags, Floats, Ints, Study
 
-FIXED_R2 = 0.999
 PURE_ROWS, PURE_SHARE = 30, 0.2  # levels this large that hold one class only, and their share of the rows
-SPLIT_AUC = 0.99
-MOST_ROWS, MOST_FEATURES = 20_000, 500  # of the linear fit, whose cost is rows times features squared
+CLIFF = 0.25  # a class that is this common just outside the levels that lack it is no mere rare event
+MANY_GROUPS = 10
+SPLIT_AUC, VALLEY = 0.99, 3
 
 
 @dataclass(frozen=True)
-class Leak:
+class Finding:
+    """A leak is refused, and so is a covariate that decides the treatment. A doubt is a warning."""
+
+    kind: Literal["leak", "decides", "doubt"]
     columns: tuple[str, ...]
     reason: str
+    condition: str = ""  # for `dataset.where`: it keeps the rows that have a counterpart
+
+    def __str__(self) -> str:
+        return f"{cells.quote(self.columns)}: {self.reason}."
 
 
-def refuse_leaks(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> None:
-    leaks: dict[tuple[str, ...], Leak] = {}
-    for leak in _find(cohort, encoding, study, allowed):
-        leaks.setdefault(leak.columns, leak)
-    if leaks:
-        shown = [f"  {cells.quote(leak.columns)}: {leak.reason}." for leak in leaks.values()]
-        more = [f"  And {len(shown) - 10:,} more."] * (len(shown) > 10)
-        names = dict.fromkeys([*sorted(allowed), *(name for columns in leaks for name in columns)])
-        override = to_paste("allow_leaks", names if len(names) <= 50 else ["all"])
-        advice = f"Leave them out. To keep ones that were settled before the treatment, add {override}"
-        raise InputError(
-            "\n".join(["These covariates can't serve as confounders:", *shown[:10], *more, advice])
+def check_leaks(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> list[str]:
+    """Refuses leaks, and gives warnings of what may be either a leak or a strong confounder."""
+    found: dict[tuple[str, ...], Finding] = {}
+    for finding in sorted(_find(cohort, encoding, study, allowed), key=lambda entry: entry.kind == "doubt"):
+        found.setdefault(finding.columns, finding)
+    if refused := [finding for finding in found.values() if finding.kind != "doubt"]:
+        raise InputError(_refusal(refused, allowed))
+    return [f"Kept as a confounder, though it may be a leak. {finding}" for finding in found.values()][:10]
+
+
+def _refusal(refused: list[Finding], allowed: frozenset[str]) -> str:
+    lines = ["These covariates can't serve as they are:", *(f"  {finding}" for finding in refused[:10])]
+    lines += [f"  And {len(refused) - 10:,} more."] * (len(refused) > 10)
+    if deciding := [finding for finding in refused if finding.kind == "decides"]:
+        conditions = [finding.condition for finding in deciding if finding.condition]
+        example = f", as in {to_paste('where', conditions[:10])}" if conditions else ""
+        lines.append(
+            "A covariate that fixes the treatment may say who is eligible for it. Those rows then have no "
+            f"counterpart: keep the covariate, and leave them out with dataset.where{example}. "
+            "Leaving out the covariate instead would hide that, and bias the effect. If whole groups were "
+            "treated alike, name them in dataset.cluster."
         )
+    names = dict.fromkeys([*sorted(allowed), *(name for finding in refused for name in finding.columns)])
+    override = to_paste("allow_leaks", names if len(names) <= 50 else ["all"])
+    lines.append(
+        "Leave out an identifier, and a covariate that was measured after the treatment or derived from it "
+        "or from the outcome. To keep one that was settled before the treatment, with all the rows, add "
+        + override
+    )
+    return "\n".join(lines)
 
 
-def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[Leak]:
-    targets = {f"the treatment '{study.treatment}'": cohort.t.astype(float)}
-    classes = dict(targets)
-    if study.outcome is not None:
-        targets[f"the outcome '{study.outcome}'"] = cohort.y
-        classes = classes if study.kind.has_noise else targets
+def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[Finding]:
+    treatment, outcome = f"the treatment '{study.treatment}'", f"the outcome '{study.outcome}'"
     numeric = {encoding.sources[feature]: feature for feature in encoding.layout.numeric}
     for name, column in cohort.covariates.items():
         if name in allowed:
             continue
         levels = column.array.factorize()[0] + 1  # 0 is missing
         if levels.max() == len(column) and _is_serial(column):
-            yield Leak((name,), "an identifier, with another whole number in every row")
-        for title, target in classes.items():
-            if (share := _pure_share(levels, target)) >= PURE_SHARE:
-                yield Leak((name,), f"its value fixes {title} in {share:.0%} of the rows")
-            elif name in numeric and _separates(cohort.x[:, numeric[name]], target):
-                yield Leak((name,), f"a threshold on it fixes {title}")
+            yield Finding("leak", (name,), "an identifier, with another whole number in every row")
+        values = cohort.x[:, numeric[name]] if name in numeric else None
+        yield from _fixes_treatment(column, levels, values, cohort.t == 1, treatment)
+        if cohort.y is not None and study.binary:
+            yield from _fixes_event(name, levels, values, cohort.y == 1, outcome)
 
     checked = np.array([source not in allowed for source in encoding.sources])
+    targets = {treatment: cohort.t.astype(float)} | ({} if cohort.y is None else {outcome: cohort.y})
     for title, target in targets.items():
-        if len(features := _linear_fit(cohort.x, target, np.flatnonzero(checked), encoding)):
-            names = tuple(dict.fromkeys(encoding.sources[feature] for feature in features))
-            yield Leak(names, f"a linear formula gives {title} (R2 of {FIXED_R2} or more)")
-    if study.outcome is not None and study.kind.has_noise:
+        if fit := formulas.close_fit(cohort, target, np.flatnonzero(checked), encoding):
+            if fit.exact or title == treatment or study.binary:
+                yield Finding("leak", fit.columns, f"a linear formula gives {title}")
+            else:
+                reason = f"a linear formula nearly gives {title}. That is harmless for a baseline measure"
+                yield Finding("doubt", fit.columns, reason)
+    if cohort.y is not None and not study.binary:
         checked[list(encoding.layout.numeric)] = False
-        for feature in _splitters(cohort.x, cohort.y, np.flatnonzero(checked)):
-            yield Leak(
-                (encoding.sources[feature],), f"it splits the outcome '{study.outcome}' into high and low"
-            )
+        for feature, high in _splitters(cohort.x, cohort.y, np.flatnonzero(checked)):
+            kind: Literal["leak", "doubt"] = "leak" if _is_cut(cohort.y[~high], cohort.y[high]) else "doubt"
+            yield Finding(kind, (encoding.sources[feature],), f"it splits {outcome} into high and low")
 
 
 def _is_serial(column: pd.Series) -> bool:
@@ -83,54 +104,94 @@ def _is_serial(column: pd.Series) -> bool:
     return bool((steps > 0).all() or (steps < 0).all() or expected_ties > 20)
 
 
-def _pure_share(levels: np.ndarray, target: Floats) -> float:
-    """The share of rows in large levels of one class, unless chance explains it, as with 2% treated."""
+def _fixes_treatment(
+    column: pd.Series, levels: Ints, values: Floats | None, arm: Flags, title: str
+) -> Iterator[Finding]:
+    name, pure = str(column.name), _pure_rows(levels, arm)
+    if pure.mean() >= PURE_SHARE:
+        reason = f"its value fixes {title} in {pure.mean():.0%} of the rows"
+        if values is not None and _alternates(values[pure], arm[pure]):
+            advice = "It seems to describe groups that were treated alike; name them in dataset.cluster"
+            yield Finding("doubt", (name,), f"{reason}. {advice}")
+        else:
+            yield Finding("decides", (name,), reason, _condition(column, pure, levels, arm))
+    elif values is not None and _separates(values, arm):
+        yield Finding("decides", (name,), f"a threshold on it fixes {title}")
+
+
+def _fixes_event(
+    name: str, levels: Ints, values: Floats | None, event: Flags, title: str
+) -> Iterator[Finding]:
+    pure = _pure_rows(levels, event)
+    if values is not None and _separates(values, event):
+        yield Finding("leak", (name,), f"a threshold on it fixes {title}")
+    elif pure.mean() >= PURE_SHARE:
+        # The young may all be spared a disease of the old. But then it is still rare among the next oldest.
+        others = event[~pure]
+        if values is not None and levels[pure].all() and len(others):
+            distance = np.abs(values[~pure] - values[~pure].clip(values[pure].min(), values[pure].max()))
+            others = others[distance <= np.quantile(distance, min(1, max(0.1, PURE_ROWS / len(others))))]
+        is_leak = event[pure].min() < event[pure].max() or np.mean(others != event[pure][0]) >= CLIFF
+        if is_leak or values is None or not levels[pure].all():
+            reason = f"its value fixes {title} in {pure.mean():.0%} of the rows"
+            yield Finding("leak" if is_leak else "doubt", (name,), reason)
+
+
+def _pure_rows(levels: Ints, target: Flags) -> Flags:
+    """The rows in large levels of one class, unless chance explains them, as with 2% treated."""
     sizes, ones, share = np.bincount(levels), np.bincount(levels, target), target.mean()
     log_chance = np.select([ones == sizes, ones == 0], [sizes * np.log(share), sizes * np.log1p(-share)], 0)
     pure = (sizes >= PURE_ROWS) & (log_chance < np.log(1e-3))
-    return float(sizes[pure].sum() / len(target)) if log_chance[pure].sum() < np.log(1e-6) else 0.0
+    return (pure & (log_chance[pure].sum() < np.log(1e-6)))[levels]
 
 
-def _separates(values: Floats, target: Floats) -> bool:
-    ones, zeros = values[target == 1], values[target == 0]
+def _alternates(values: Floats, arm: Flags) -> bool:
+    """Whether the arms keep changing along a number, as they do along the mean income of treated schools."""
+    return bool(np.diff(arm[values.argsort()]).sum() >= MANY_GROUPS)
+
+
+def _condition(column: pd.Series, pure: Flags, levels: Ints, arm: Flags) -> str:
+    """One that leaves out the pure rows, if there is a simple one and the rest hold both arms."""
+    mixed = (np.bincount(levels, arm) % np.maximum(np.bincount(levels), 1) > 0)[levels]
+    if not mixed.any():
+        return ""
+    if cells.holds_numbers(column):
+        values = cells.read_numbers(column)[0]
+        if values[pure].max() < np.nanmin(values[mixed], initial=np.inf):
+            return f"{column.name}>{cells.spell(values[pure].max())}"
+        if values[pure].min() > np.nanmax(values[mixed], initial=-np.inf):
+            return f"{column.name}<{cells.spell(values[pure].min())}"
+    labels = column[pure].unique()
+    return f"{column.name}!={'NA' if pd.isna(labels[0]) else cells.spell(labels[0]) or 'NA'}" * (
+        len(labels) == 1
+    )
+
+
+def _separates(values: Floats, target: Flags) -> bool:
+    ones, zeros = values[target], values[~target]
     return bool(ones.min() > zeros.max() or zeros.min() > ones.max())
 
 
-def _linear_fit(x: Floats, target: Floats, features: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """The features that matter in a linear fit of the target, if that fit is all but exact."""
-    rows = np.random.default_rng(0).permutation(len(x))[:MOST_ROWS]
-    x, target = x[rows], target[rows]
-    # Imputed cells would hide a formula, so the rows that have none are tried too.
-    gaps = x[:, [indicator for indicator, _ in encoding.layout.missing]] > 0
-    subsets = [np.ones(len(x), dtype=bool), ~gaps.any(1), ~gaps[:, gaps.mean(0) < 0.2].any(1)]
-    for subset in {subset.tobytes(): subset for subset in subsets}.values():
-        y = target[subset]
-        count = min(MOST_FEATURES, (len(y) - 1) // 2)
-        if len(y) < PURE_ROWS or np.ptp(y) == 0:
-            continue
-        y, design = _standardise((y - y.min()) / np.ptp(y)), _standardise(x[subset][:, features])
-        # Picking among many features flatters a fit, so a wide table offers fewer.
-        count = count if len(features) <= count else count // 4
-        best = np.sort(np.argsort(-np.abs(y.astype(np.float32) @ design))[:count])
-        design = _standardise(design[:, best].astype(float))
-        slopes = np.linalg.lstsq(design, y, rcond=1e-5)[0]
-        if np.mean((y - design @ slopes) ** 2) <= 1 - FIXED_R2:
-            return features[best[np.abs(slopes) > 0.05 * np.abs(slopes).max()]]
-    return features[:0]
-
-
-def _standardise(values: Floats) -> Floats:
-    varies = np.ptp(values, axis=0) > 0
-    return (values - values.mean(0)) * varies / np.where(varies, values.std(0), np.ones_like(values[0]))
-
-
-def _splitters(x: Floats, y: Floats, features: np.ndarray) -> Iterator[int]:
-    """The 0/1 features whose two sides barely share a range of outcomes."""
+def _splitters(x: Floats, y: Floats, features: Ints) -> Iterator[tuple[int, Flags]]:
+    """The 0/1 features whose two sides barely share a range of outcomes, each with its higher side."""
     ranks = pd.Series(y).rank().to_numpy()
     for feature in features:
-        inside = ranks[x[:, feature] == 1]
-        ones, zeros = len(inside), len(y) - len(inside)
+        inside = x[:, feature] == 1
+        ones, zeros = int(inside.sum()), int((~inside).sum())
         if min(ones, zeros) >= max(10, 0.05 * len(y)):
-            auc = (inside.mean() - (ones + 1) / 2) / zeros
+            auc = (ranks[inside].mean() - (ones + 1) / 2) / zeros
             if max(auc, 1 - auc) >= SPLIT_AUC:
-                yield int(feature)
+                yield int(feature), inside if auc > 0.5 else ~inside
+
+
+def _is_cut(low: Floats, high: Floats) -> bool:
+    """A cut through the outcome leaves rows crowding the boundary. A strong cause leaves a valley there."""
+    if np.ptp(low) == 0 or np.ptp(high) == 0:
+        return True
+    ordered, boundary, smaller = np.sort(np.append(low, high)), len(low), min(len(low), len(high))
+    if np.sum(high < ordered[boundary - 1]) > 0.01 * smaller:
+        return False
+    window = max(3, smaller // 10)
+    edges = ordered[boundary + window * np.array([-3, -1, 1, 3])]
+    below, across, above = np.maximum(np.diff(edges), np.diff(np.unique(ordered)).min())
+    return bool(across < VALLEY * np.sqrt(below) * np.sqrt(above))

@@ -6,6 +6,8 @@ MIN_ROWS = 60
 MIN_ARM = 10
 MIN_EVENTS = 10  # of a binary outcome, and as many rows without the event
 
+FEW_LEVELS = 15  # numbers and text may mix in a category this small, as in 0, 1, 2, 3+
+
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 50_000
 MAX_CELLS = 100_000_000  # rows times the columns read

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.outcome import Binary
-from pssam_lightning.core.sample import Cohort
-from pssam_lightning.core.study import Study
-from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables import cells, missing_codes
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.features import RARE, Labels, Numbers
+from pssam_lightning.data.tables.roles import Roles
+from pssam_lightning.records import Cohort, Study
 
 
 def count_missing(cohort: Cohort, encoding: Encoding) -> dict[str, int]:
@@ -41,6 +40,9 @@ def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
             for label in part.labels + part.pooled
             if cells.fold(label) in cells.MISSING
         ],
+        "Read as numbers despite a few value labels; name categories in dataset.categorical": [
+            name for name, recoding in encoding.recodings.items() if recoding.codes
+        ],
         "Read as numbers despite leading zeros; name codes in dataset.categorical": [
             part.name
             for part in encoding.parts
@@ -52,13 +54,17 @@ def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
     return (f"{kind}: {cells.quote(names)}." for kind, names in kinds.items() if names)
 
 
-def warnings(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[str]:
-    lonely, merged, wild = [], [], []
+def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> Iterator[str]:
+    lonely, merged, wild, coded = [], [], [], {}
     for part in encoding.parts:
         if isinstance(part, Numbers) and not part.binary:
             if (part.floor, part.ceiling) != (None, None):
                 values = part.wild(cohort.covariates[part.name])
                 wild.append(f"{part.name}: {len(values):,} such as {values[abs(values).argmax()]:g}")
+            elif roles.missing.get(part.name) != ():
+                coded[part.name] = missing_codes.suspect_numbers(
+                    cells.read_numbers(cohort.covariates[part.name])[0]
+                )
             continue
         column = cohort.covariates[part.name]
         places, labels = cells.read_labels(column)
@@ -73,7 +79,14 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozense
     if wild:
         yield (
             f"Values far from the rest of their column were capped, in Table 1 too: {cells.quote(wild)}. "
-            "If they are codes for missing values, blank them."
+            "If they are codes for missing values, list them in dataset.missing."
+        )
+    if coded := {name: codes for name, codes in coded.items() if codes}:
+        shown = [f"{name}: {', '.join(map(cells.spell, codes))}" for name, codes in coded.items()]
+        name = next(iter(coded))
+        yield (
+            f"Read as numbers, though they look like codes for a missing value: {cells.quote(shown)}. "
+            + missing_codes.settling(name, coded[name], roles.missing.get(name, ()))
         )
     if lonely:
         shown = [text for _, text in sorted(lonely, reverse=True)[:8]]
@@ -86,12 +99,12 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozense
             f"{repeats:,} rows repeat an earlier '{study.id}'. The intervals assume independent rows, "
             "and are too narrow if a subject has several."
         )
-    if isinstance(study.kind, Binary):
-        for code, arm in enumerate(study.arms):
+    if cohort.y is not None and study.binary:
+        for code, arm in enumerate((study.control, study.treated)):
             if np.ptp(cohort.y[cohort.t == code]) == 0:
                 yield f"Every row of arm '{arm}' has the same outcome, so its risk is very uncertain."
-    if allowed:
-        yield f"Not checked for leaks, as dataset.allow_leaks asks: {cells.quote(sorted(allowed))}."
+    if roles.allowed:
+        yield f"Not checked for leaks, as dataset.allow_leaks asks: {cells.quote(sorted(roles.allowed))}."
 
 
 def _merged_spellings(name: str, column: pd.Series) -> list[str]:

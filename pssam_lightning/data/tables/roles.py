@@ -1,12 +1,13 @@
 """Which column of a user's table plays which part."""
 
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables import cells, eligibility
 from pssam_lightning.errors import InputError
 from pssam_lightning.settings.datasets import UserTable
 
@@ -24,12 +25,14 @@ class Roles:
     covariates: tuple[str, ...]
     categorical: frozenset[str]
     allowed: frozenset[str]  # not checked for leaks
+    where: tuple[eligibility.Condition, ...]
+    missing: dict[str, tuple[str, ...]]
 
     @property
     def columns(self) -> list[str]:
-        return [
-            name for name in (self.treatment, self.outcome, self.id, *self.covariates) if name is not None
-        ]
+        tested = (condition.column for condition in self.where)
+        names = (self.treatment, self.outcome, self.id, *self.covariates, *tested)
+        return [name for name in dict.fromkeys(names) if name is not None]
 
 
 def _listed(names: Any) -> list[str]:
@@ -47,17 +50,23 @@ def named_columns(options: UserTable) -> list[str]:
     """The columns that the user named."""
     lists = (options.treatment, options.outcome, options.id, options.exclude, options.categorical)
     covariates = () if _is_all(options.covariates) else options.covariates
-    return [name for names in (*lists, covariates) for name in _listed(names)]
+    tested = [eligibility.parse(text).column for text in _listed(options.where)]
+    return [name for names in (*lists, covariates, tested) for name in _listed(names)]
+
+
+def for_hydra(text: str, numbers: bool = False) -> str:
+    """An item of a list in an override."""
+    plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", text) and text.lower() not in {"null", "inf", "nan"}
+    return (
+        text
+        if plain or (numbers and cells.as_number(text) is not None)
+        else '"' + text.replace('"', '\\"') + '"'
+    )
 
 
 def to_paste(key: str, names: Iterable[str]) -> str:
     """An override that a POSIX shell and Hydra both pass on as it is."""
-
-    def item(name: str) -> str:
-        plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name) and name.lower() not in {"null", "inf", "nan"}
-        return name if plain else '"' + name.replace('"', '\\"').replace("'", "'\\''") + '"'
-
-    return f"'dataset.{key}=[{','.join(map(item, names))}]'"
+    return shlex.quote(f"dataset.{key}=[{','.join(map(for_hydra, names))}]")
 
 
 def assign_roles(header: list[str], options: UserTable) -> Roles:
@@ -96,6 +105,9 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
     if stray := set(categorical) - set(covariates):
         raise InputError(f"dataset.categorical has {cells.quote(sorted(stray))}, which is not a covariate.")
     allowed = covariates if _listed(options.allow_leaks) == ["all"] else find("allow_leaks")
+    missing = options.missing or {}
+    if not isinstance(missing, Mapping):
+        raise InputError(f"dataset.missing is {missing!r}. Give codes by column, as in {{'sbp': [999]}}.")
     outcome, identifier = (next(iter(single[key]), None) for key in ("outcome", "id"))
     return Roles(
         single["treatment"][0],
@@ -104,6 +116,8 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
         tuple(covariates),
         frozenset(categorical),
         frozenset(allowed),
+        tuple(eligibility.parse(text, header) for text in _listed(options.where)),
+        {name: tuple(_listed(codes)) for name, codes in zip(find("missing"), missing.values(), strict=True)},
     )
 
 

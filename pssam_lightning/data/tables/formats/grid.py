@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pssam_lightning.data.tables import cells, limits
+from pssam_lightning.records import Flags
 
 TOP = 50  # the header is among this many lines
-BATCH = 512  # rows held as Python strings at once
+UNUSED_ROWS, UNUSED_COLUMNS = 20_000, 200  # how much of the unused columns is kept for the checks
 
 
 @dataclass(frozen=True)
 class Request:
     path: Path
     columns: Sequence[str]  # they must exist, and they tell which line is the header
-    encoding: str = "utf-8"
+    encoding: str | None = None
     sheet: str | int | None = None
     choose: Callable[[list[str]], Sequence[str]] | None = None  # the columns to read, given the header
 
@@ -37,6 +38,8 @@ class Request:
 class Table:
     frame: pd.DataFrame
     codes: dict[str, dict[str, float]] = field(default_factory=dict)  # by column, each value label's code
+    partly_labelled: frozenset[str] = frozenset()  # numbers, of which a few have a value label
+    unused: pd.DataFrame = field(default_factory=pd.DataFrame)  # the first rows of columns without a role
 
 
 def find_header(rows: Iterable[list[str]], columns: Sequence[str]) -> tuple[tuple[int, bool, int, int], int]:
@@ -57,17 +60,43 @@ def has_text(row: Sequence[str]) -> bool:
     return any(map(str.strip, row))
 
 
-def collect(header: list[str], rows: Iterable[list[str]], kept: list[int]) -> pd.DataFrame:
-    """The kept columns of rows as wide as the header, as text."""
-    chunks: list[list[pa.Array]] = [[] for _ in kept]
-    rows, count = iter(rows), 0
-    while batch := list(islice(rows, BATCH)):
-        count += len(batch)
+def filled(column: pa.ChunkedArray) -> Flags:
+    return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+
+
+def unused_positions(header: list[str], kept: list[int]) -> list[int]:
+    return sorted(set(range(len(header))) - set(kept))[:UNUSED_COLUMNS]
+
+
+def gather(header: list[str], tables: Iterable[pa.Table], kept: list[int]) -> Table:
+    """The kept columns of tables of text as wide as the header, without their blank rows."""
+    unused = unused_positions(header, kept)
+    pieces: list[pa.Table] = []
+    samples: list[pa.Table] = []
+    count = 0
+    for table in map(_without_blank_rows, tables):
+        if count < UNUSED_ROWS:
+            samples.append(table.select(unused))
+        count += len(table)
         limits.check_shape(count, len(kept))
-        flat = pa.array(batch, pa.list_(pa.large_string())).flatten()
-        for chunk, position in zip(chunks, kept, strict=True):
-            chunk.append(flat.take(np.arange(position, len(flat), len(header))))
-    columns = [pa.chunked_array(chunk, pa.large_string()) for chunk in chunks]
+        pieces.append(table.select(kept))
+    if not count:
+        return Table(pd.DataFrame())
+    sample = _as_frame(samples, [header[position] for position in unused]).head(UNUSED_ROWS)
+    return Table(_as_frame(pieces, [header[position] for position in kept]), unused=sample)
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    blank = np.ones(len(table), dtype=bool)
+    for column in table.itercolumns():
+        blank &= ~filled(column)
+        if not blank.any():
+            return table
+    return table.filter(~blank)
+
+
+def _as_frame(pieces: list[pa.Table], names: list[str]) -> pd.DataFrame:
+    columns = pa.concat_tables(pieces).columns
     frame = pd.DataFrame({i: pd.arrays.ArrowStringArray(column) for i, column in enumerate(columns)})
-    frame.columns = [header[position] for position in kept]
+    frame.columns = names
     return frame

@@ -1,0 +1,99 @@
+"""The outcome as numbers, from whatever labels or codes it has."""
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.data.tables import cells, limits, missing_codes
+from pssam_lightning.data.tables.labels import MISSING, Classes, Coded
+from pssam_lightning.data.tables.recoding import as_codes
+from pssam_lightning.data.tables.roles import Name
+from pssam_lightning.data.tables.source import Source
+from pssam_lightning.errors import InputError
+from pssam_lightning.records import Floats, Ints
+
+FEW_CODES = 7  # no more whole numbers than this may be the codes of categories
+
+
+def read_outcome(source: Source, name: str, rows: Ints, event: Name | None) -> Coded:
+    """Numbers, NaN where missing. Two values, or an `event` among a few, make the outcome binary."""
+    column = source.numbers(name, rows)
+    scores = as_codes(column, source.codes(name))
+    values, stray = cells.read_numbers(scores)
+    cells.require_numbers(column, values, np.zeros_like(stray))
+    distinct = pd.unique(values[~np.isnan(values)])
+    if event is None and not stray.any() and len(distinct) > 2:
+        scale = _scale(column, values, source.codes(name)) if scores is not column else ""
+        _refuse_codes(source, column, values, scale)
+        if scale:
+            return Coded(values, notes=(f"The outcome '{name}' is scored by its stored codes: {scale}.",))
+        return Coded(values, warnings=_averaging(name, distinct))
+    if cells.count_distinct(column) > limits.MAX_LEVELS:
+        if event is None:
+            cells.require_numbers(column, values, stray)
+        raise InputError(f"The outcome '{name}' has over {limits.MAX_LEVELS:,} values, so it has no event.")
+    classes = Classes.read(column, source.codes(name), [event])
+    count = len(classes.labels)
+    if count < 2:
+        raise InputError(f"The outcome '{name}' doesn't vary: it has only {classes.counted()}.")
+    if count == 2 or (event is not None and count <= limits.FEW_LEVELS):
+        if count > 2:
+            _refuse_codes(source, column, values, "")
+        return _as_event(classes, event)
+    if event is None and any(character.isdigit() for label in classes.labels for character in label):
+        cells.require_numbers(column, values, stray)
+    raise InputError(
+        f"The outcome '{name}' has {count:,} labels: {classes.counted()}. Recode it as numbers, or name "
+        f"one of at most {limits.FEW_LEVELS} labels with dataset.event. List those that mean an unknown "
+        "outcome in dataset.missing."
+    )
+
+
+def _as_event(classes: Classes, event: Name | None) -> Coded:
+    one = classes.true_one("event", "the event") if event is None else classes.find("event", event)
+    values = np.where(classes.places == MISSING, np.nan, classes.places == one)
+    label, others = classes.labels[one], classes.labels[:one] + classes.labels[one + 1 :]
+    if len(others) == 1:
+        return Coded(values, label, others[0])
+    warning = (
+        f"The outcome '{classes.name}' has {classes.counted()}. All but '{label}' count as no event; "
+        "list any that mean an unknown outcome in dataset.missing."
+    )
+    return Coded(values, label, f"not {label}", warnings=(warning,))
+
+
+def _scale(column: pd.Series, values: Floats, codes: dict[str, float]) -> str:
+    """Every value label that occurs, in the order of the scores."""
+    labelled = sorted((code, label) for label, code in codes.items() if code in values)
+    return cells.quote((f"{cells.spell(code)} = {label}" for code, label in labelled), limits.MAX_LEVELS)
+
+
+def _refuse_codes(source: Source, column: pd.Series, values: Floats, scale: str) -> None:
+    name = str(column.name)
+    if source.is_real(name):
+        return
+    codes, declared = source.codes(name), source.missing.get(name, ())
+    suspects = missing_codes.suspect_labels(column, codes, scale=name in source.table.partly_labelled)
+    if scale and not suspects and name not in source.table.partly_labelled:
+        suspects = _past_a_gap(codes, values)
+    missing_codes.refuse(name, suspects, declared, f" Its scale is {scale}." if scale else "")
+    numbers = missing_codes.suspect_numbers(values, inside=True)
+    counted = f" It is in {np.isin(values, numbers).sum():,} of {len(values):,} rows."
+    missing_codes.refuse(name, numbers, declared, counted)
+
+
+def _past_a_gap(codes: dict[str, float], values: Floats) -> list[str]:
+    """A rating scale has consecutive codes. These labels lie outside its most used run."""
+    seen = values[~np.isnan(values)]
+    steps = np.unique([*codes.values(), *np.unique(seen)])
+    runs = np.split(steps, np.flatnonzero(np.diff(steps) != 1) + 1)
+    main = max(runs, key=lambda run: np.isin(seen, run).sum())
+    return [label for label, code in codes.items() if code in seen and code not in main]
+
+
+def _averaging(name: str, distinct: Floats) -> tuple[str, ...]:
+    if len(distinct) > FEW_CODES or (distinct != distinct.round()).any():
+        return ()
+    return (
+        f"The outcome '{name}' has only the values {', '.join(map(cells.spell, np.sort(distinct)))}, which "
+        "are averaged as numbers. If they are codes of categories, name one in dataset.event.",
+    )
