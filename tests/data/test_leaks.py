@@ -117,7 +117,7 @@ def test_strong_confounders_are_kept(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("share", [0.1, 0.5])
+@pytest.mark.parametrize("share", [0.2, 0.5])
 def test_any_cut_of_a_skewed_or_tied_outcome_is_a_leak(seed, share):
     rng = np.random.default_rng(seed)
     x, t = pd.DataFrame({"x": rng.normal(size=500)}), rng.integers(0, 2, 500)

@@ -16,7 +16,7 @@ from pssam_lightning.records import Cohort, Flags, Floats, Ints, Study
 PURE_ROWS, PURE_SHARE = 30, 0.2  # levels this large that hold one class only, and their share of the rows
 CLIFF = 0.25  # a class that is this common just outside the levels that lack it is no mere rare event
 MANY_GROUPS = 10
-SPLIT_AUC, VALLEY = 0.99, 3
+SPLIT_AUC, VALLEY = 0.99, 2.5
 
 
 @dataclass(frozen=True)
@@ -194,4 +194,5 @@ def _is_cut(low: Floats, high: Floats) -> bool:
     window = max(3, smaller // 10)
     edges = ordered[boundary + window * np.array([-3, -1, 1, 3])]
     below, across, above = np.maximum(np.diff(edges), np.diff(np.unique(ordered)).min())
-    return bool(across < VALLEY * np.sqrt(below) * np.sqrt(above))
+    by_chance = np.exp(4 * np.sqrt(0.75 / window))  # four SDs of the log of this ratio of spacings
+    return bool(across < max(VALLEY, by_chance) * np.sqrt(below) * np.sqrt(above))
