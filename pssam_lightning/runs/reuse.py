@@ -57,7 +57,7 @@ def _test_scores(run: Path, saved: storage.Saved, trust: Collection[str], build:
 
 
 def new_effects(
-    run: Path, data: Path, encoding: str, sheet: str | None, draws: int | None, trust: Collection[str]
+    run: Path, data: Path, encoding: str | None, sheet: str | None, draws: int | None, trust: Collection[str]
 ) -> tuple[pd.DataFrame, list[str]]:
     """From the first replicate's model, as in the run's own effects.csv. Also returns the warnings."""
     summary = Summary.read(run) if (run / SUMMARY).exists() else None
