@@ -26,6 +26,8 @@ def check(replicate: Replicate, study: Study, settings: Settings) -> None:
             f"Replicate {replicate.number} has too few rows ({counts}): folds={settings.folds} "
             f"needs {2 * settings.folds} in each arm."
         )
+    if rows.cluster is not None and (clusters := len(np.unique(rows.cluster))) < settings.folds:
+        raise InputError(f"folds={settings.folds} needs as many clusters, and there are {clusters}.")
     if not np.ptp(rows.x, axis=0).any():
         raise InputError("Every covariate is constant, so there is nothing to adjust for.")
     subgroup_names(settings, replicate.encoding.columns)

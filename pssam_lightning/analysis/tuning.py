@@ -12,6 +12,7 @@ from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables.recoding import Recoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.losses import r_loss, reference_outcomes
@@ -34,8 +35,11 @@ def effect_score(study: Study, model: Model, X: Any, y: Any, treatment: Any, wei
         return values.reset_index(drop=True).rename(name)
 
     kind, t, outcome = study.kind, _places(column("treatment", treatment), study.arms), column("y", y)
+    outcome = model.encoding.recodings.get(str(study.outcome), Recoding()).numbers(outcome, True).column
     if isinstance(kind, Binary):
         values = _places(outcome, (kind.no_event, kind.event))
+        if kind.no_event == f"not {kind.event}":  # the event is one of several labels
+            values[np.isnan(values) & (cells.read_groups(outcome) >= 0)] = 0
     else:
         values = cells.require_numbers(outcome, *cells.read_numbers(outcome))
     weights = np.ones(len(x)) if weight is None else column("sample_weight", weight).to_numpy(float)

@@ -92,6 +92,12 @@ class UserTable(Dataset):
     allow_leaks: list[str] = field(default_factory=list)
     where: list[str] = field(default_factory=list)
     missing: dict[str, list[str]] = field(default_factory=dict)
+    cluster: str | None = None
+    weights: str | None = None
+    strata: str | None = None
+    randomised: bool = False
+    propensity: Text = None  # a column, or a list with one for each arm
+    missing_outcome: str = option("weight", choices=("weight", "drop"))
     decimal: str | None = option(None, choices=("point", "comma", ".", ","))
     encoding: str | None = None
     sheet: str | None = None

@@ -36,7 +36,7 @@ def test_each_condition_is_a_step_counted_by_arm(frame, load):
     frame["drug"] = frame["drug"].mask(frame.age < 25, 2)
     study, _ = load(frame, where=["age>=30", "site!=north"])
     young, northern = frame[frame.age < 30], frame[(frame.age >= 30) & (frame.site == "north")]
-    assert [(gone.reason, [gone.control, gone.treated, gone.neither]) for gone in study.exclusions] == [
+    assert [(gone.reason, [*gone.by_arm, gone.neither]) for gone in study.exclusions] == [
         ("not age >= 30", np.bincount(young.drug).tolist()),
         ("not site != north", np.bincount(northern.drug, minlength=3).tolist()),
     ]

@@ -56,7 +56,7 @@ def real(shared):
         roles = {key: entry.get(key) for key in ("treatment", "treated", "outcome", "event", "categorical")}
         path = shared / "tables" / (file or entry["file"])
         replicate = TableDataModule(path, covariates=[*entry["covariates"], *more], **roles).replicate(1, 0)
-        assert len(replicate.train.t) == entry["rows"]
+        assert replicate.train.observed.sum() == entry["rows"]
         return replicate
 
     return real

@@ -51,7 +51,7 @@ def test_rows_left_out_are_counted_by_arm(clinic, load):
     clinic["pain"] = with_cells(clinic["pain"], "", 1, "lost", "n/a", ".", "")
     clinic["bmi"] = with_cells(clinic["bmi"], *[""] * 6, "NA", "N/A", ".", " ")
     clinic["site"] = with_cells(clinic["site"], *[""] * 8)
-    study, rows = load(clinic, treated=1, control=0)
+    study, rows = load(clinic, treated=1, control=0, missing_outcome="drop")
     assert study.exclusions == (
         Exclusion("missing treatment", neither=2),
         Exclusion("another treatment", neither=1),
@@ -163,7 +163,7 @@ def test_what_a_reader_should_know_is_said(clinic, load):
         "'months = age'",
         "'site: east' (2 treated)",
         "NORTH / north",
-        "100 rows repeat",
+        "'patient' are one cluster",
     ]:
         assert part in said
     assert np.isfinite(rows.x).all()

@@ -82,7 +82,7 @@ class MLSTDataModule(BuiltInDataModule, MLST):
         counts = {reason: int(np.sum(arms.values == code)) for reason, code in left_out.items()}
         return replace(
             study,
-            arms=(str(arms.zero), str(arms.one)),
+            arms=arms.labels,
             rows_read=len(label),
             exclusions=tuple(Exclusion(reason, neither=count) for reason, count in counts.items() if count),
         )

@@ -1,7 +1,7 @@
 """A user's own table, from a file or from Python objects."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,8 +11,8 @@ import pyarrow as pa
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.data.tables.cells import find_column
-from pssam_lightning.data.tables.formats.grid import Request, Table
-from pssam_lightning.data.tables.joining import join
+from pssam_lightning.data.tables.formats.grid import UNUSED_COLUMNS, UNUSED_ROWS, Request, Table
+from pssam_lightning.data.tables.joining import ROLES, join
 from pssam_lightning.data.tables.preparing import prepare
 from pssam_lightning.data.tables.reading import read
 from pssam_lightning.data.tables.roles import Roles, assign_roles, named_columns
@@ -32,9 +32,14 @@ class TableDataModule(UserTable, CohortDataModule):
 
     @classmethod
     def from_arrays(cls, X: Any, y: Any = None, treatment: Any = None, **options: Any) -> Self:
-        """From frames, series, arrays or lists. X's columns are the covariates, bar an `id` or `exclude`."""
-        frame, treatment_name, outcome_name = join(X, y, treatment)
-        module = cls(treatment=treatment_name, outcome=outcome_name, **{"covariates": "all", **options})
+        """From frames, series, arrays or lists. X's columns are the covariates, bar those with a role."""
+        arrays = {argument: options.pop(argument) for argument in ROLES if argument in options}
+        known = {entry.name for entry in fields(UserTable)} - {"name", "path", "outcome", "encoding", "sheet"}
+        if unknown := options.keys() - known:
+            choices = ", ".join(sorted({*known, *ROLES} - {"y", "cluster", "weights", "propensity"}))
+            raise InputError(f"There is no option {min(unknown)!r}. The options are: {choices}.")
+        frame, keys = join(X, {"treatment": treatment, "y": y, **arrays})
+        module = cls(**{"covariates": "all", **options, **keys})
         module._frame = frame
         return module
 
@@ -45,7 +50,8 @@ class TableDataModule(UserTable, CohortDataModule):
             table, roles, name, digest = self._read()
         else:
             roles = assign_roles(list(self._frame.columns), self)
-            table, name, digest = Table(self._frame[roles.columns]), "your table", ""
+            unused = self._frame.head(UNUSED_ROWS).drop(columns=roles.columns).iloc[:, :UNUSED_COLUMNS]
+            table, name, digest = Table(self._frame[roles.columns], unused=unused), "your table", ""
         study, encoding, cohort = prepare(table, roles, self, name)
         self._first = Replicate(1, encoding, cohort)
         self.study = replace(study, sha256=digest or _hash_frame(table.frame))

@@ -175,6 +175,14 @@ def count_distinct(column: pd.Series) -> int:
     return len(_factorize(column)[1])
 
 
+def read_groups(column: pd.Series) -> Ints:
+    """Each cell's group, or -1 if it is missing. Ids can differ in case alone, so no spellings are merged."""
+    groups, distinct = _factorize(column if column.dtype.kind != "O" else column.astype(TEXT).str.strip())
+    values, stray = read_numbers(pd.Series(distinct))
+    absent = (pd.Series(distinct) == "").to_numpy(bool) if stray.any() else np.isnan(values)
+    return np.where(np.append(absent, True)[groups], -1, groups)
+
+
 def _order(key: str) -> tuple[bool, bool, float, str]:
     # "NA" comes last, where a blank would, so that the two give the same features.
     number = as_number(key)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.study import Layout
+from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.features import Labels, Numbers, fit_column
 from pssam_lightning.data.tables.marks import refuse_doubtful
 from pssam_lightning.data.tables.recoding import Recoding
-from pssam_lightning.records import Floats, Layout
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.records import Cohort, Floats, Ints
 
 CLOSE_R2 = 0.999
 FEWEST_ROWS = 30

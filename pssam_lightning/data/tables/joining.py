@@ -1,4 +1,4 @@
-"""X, y and the treatment of the Python API as one table, with no row out of line."""
+"""X and the arrays of the Python API as one table, with no row out of line."""
 
 from itertools import pairwise
 from typing import Any
@@ -9,10 +9,22 @@ import pandas as pd
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.errors import InputError
 
+ROLES = {
+    "y": "outcome",
+    "groups": "cluster",
+    "sample_weight": "weights",
+    "known_propensity": "propensity",
+    **{key: key for key in ("treatment", "id", "cluster", "weights", "strata", "propensity")},
+}
+"""The arguments that may be arrays, and their keys."""
 
-def join(covariates: Any, y: Any, treatment: Any) -> tuple[pd.DataFrame, str, str | None]:
-    """The table, and the names of its treatment and outcome. The caller's objects are left as they were."""
-    if treatment is None:
+
+def join(covariates: Any, given: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The table, and the `dataset.*` keys that name its columns. The caller's objects are left as they were.
+
+    Each of `given`, by its argument's name, is None, the name of a column of X, or a value for each row.
+    """
+    if given["treatment"] is None:
         raise InputError("Pass the treatment: a label for each row of X, as treatment=...")
     table = cells.as_frame(covariates)
     if table.empty:
@@ -21,40 +33,63 @@ def join(covariates: Any, y: Any, treatment: Any) -> tuple[pd.DataFrame, str, st
     indexes = {"X": table.index} if _has_index(covariates) else {}
     frame = table.reset_index(drop=True)
     frame.columns = [cells.spell(name) for name in frame.columns]
-    added: dict[str, pd.Series] = {}
-    for argument, role, values in (("treatment", "treatment", treatment), ("y", "outcome", y)):
+    added: list[pd.Series] = []
+    keys: dict[str, Any] = {}
+    for argument, values in given.items():
+        key = ROLES[argument]
         if values is None:
             continue
-        column = _as_column(argument, values, len(frame))
+        if key in keys:
+            raise InputError(f"{argument} is given twice, under both of its names. Give one.")
+        if _names_columns(argument, values, frame):
+            keys[key] = values
+            continue
+        columns = _as_columns(argument, values, len(frame))
         if _has_index(values):
-            indexes[argument] = column.index
-        column = column.reset_index(drop=True)
-        added[role] = column.rename(_name(column, role, frame, [other.name for other in added.values()]))
+            indexes[argument] = values.index
+        for column in columns:
+            added.append(column.rename(_name(column, key, frame, [other.name for other in added])))
+        keys[key] = (
+            added[-1].name if len(columns) == 1 else [column.name for column in added[-len(columns) :]]
+        )
     _refuse_other_indexes(indexes)
-    outcome = added["outcome"].name if "outcome" in added else None
-    return pd.concat([frame, *added.values()], axis=1), added["treatment"].name, outcome
+    return pd.concat([frame, *added], axis=1), keys
+
+
+def _names_columns(argument: str, values: Any, frame: pd.DataFrame) -> bool:
+    if isinstance(values, list | tuple) and ROLES[argument] == "propensity":
+        return len(values) <= limits.MAX_ARMS and all(isinstance(name, str) for name in values)
+    if isinstance(values, str | int) and not cells.Lookup(frame.columns).positions(values):
+        raise InputError(
+            f"{argument} must hold a value for each row of X, or name one of its columns. X has no column "
+            f"{values!r}; it has {cells.quote(frame.columns, 30)}."
+        )
+    return isinstance(values, str | int)
 
 
 def _has_index(values: Any) -> bool:
     return isinstance(values, pd.DataFrame | pd.Series)
 
 
-def _as_column(argument: str, values: Any, rows: int) -> pd.Series:
-    if isinstance(values, str | dict | set) or not hasattr(values, "__len__"):
+def _as_columns(argument: str, values: Any, rows: int) -> list[pd.Series]:
+    if isinstance(values, dict | set) or not hasattr(values, "__len__"):
         raise InputError(f"{argument} must hold a value for each row of X, such as a column of your table.")
     table = cells.as_frame(values, argument=argument)
     if len(table) != rows:
         raise InputError(f"X has {rows:,} rows, but {argument} has {len(table):,}.")
-    if table.shape[1] != 1:
+    if table.shape[1] != 1 and not (
+        ROLES[argument] == "propensity" and 1 < table.shape[1] <= limits.MAX_ARMS
+    ):
         raise InputError(f"{argument} must be one column, but has {table.shape[1]:,}.")
-    return table.iloc[:, 0].rename(None) if table.columns[0] == "x0" else table.iloc[:, 0]
+    named = table.columns[0] != "x0"
+    return [column if named else column.rename(None) for _, column in table.reset_index(drop=True).items()]
 
 
 def _name(column: pd.Series, role: str, frame: pd.DataFrame, taken: list[str]) -> str:
     """The column's own name if it is free. One derived from a covariate often carries that covariate's."""
     name = role if column.name in (None, "") else cells.spell(column.name)
     for position in np.flatnonzero(frame.columns == name):
-        if frame.iloc[:, position].equals(column):
+        if role in ("treatment", "outcome", "id") and frame.iloc[:, position].equals(column):
             raise InputError(f"Column '{name}' is used twice, as the {role} and in X. Drop it from X.")
     used = {*frame.columns, *taken}
     name = role if name in used else name

@@ -5,24 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.types import Ints
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.roles import Name
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Ints
 from pssam_lightning.settings.datasets import UserTable
 
 MISSING, OTHER = -1, -2
 
 
 @dataclass(frozen=True)
-class Coded:
-    """A column as numbers. `one` and `zero` are the labels of a binary one."""
-
-    values: np.ndarray
-    one: str | None = None
-    zero: str | None = None
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+class Arms:
+    values: Ints  # each row's arm, or MISSING, or OTHER for a label that isn't compared
+    labels: tuple[str, ...]  # the control first
 
 
 @dataclass(frozen=True)
@@ -80,11 +75,11 @@ class Classes:
         )
 
 
-def read_treatment(column: pd.Series, codes: dict[str, float], options: UserTable) -> Coded:
-    """1 for treated and 0 for control; MISSING, or OTHER for a third label."""
+def read_treatment(column: pd.Series, codes: dict[str, float], options: UserTable) -> Arms:
+    """Two arms; or, given only the control among three or more labels, an arm for each."""
     if cells.count_distinct(column) > limits.MAX_LEVELS:
         raise InputError(
-            f"The treatment '{column.name}' has over {limits.MAX_LEVELS:,} values. Derive two groups."
+            f"The treatment '{column.name}' has over {limits.MAX_LEVELS:,} values. Derive a few groups."
         )
     classes = Classes.read(column, codes, [options.treated, options.control])
     count = len(classes.labels)
@@ -94,17 +89,18 @@ def read_treatment(column: pd.Series, codes: dict[str, float], options: UserTabl
         None if label is None else classes.find(key, label)
         for key, label in (("treated", options.treated), ("control", options.control))
     )
-    if count > 2 and (treated is None or control is None):
+    if count > 2 and (control is None or (treated is None and count > limits.MAX_ARMS)):
         raise InputError(
-            f"The treatment '{column.name}' has {count:,} labels: {classes.counted()}. "
-            "Choose two with dataset.treated and dataset.control, or delete any row of totals or units."
+            f"The treatment '{column.name}' has {count:,} labels: {classes.counted()}. Choose two with "
+            f"dataset.treated and dataset.control, or compare up to {limits.MAX_ARMS} arms by giving "
+            "dataset.control alone. Delete any row of totals or units."
         )
-    if treated is None:
-        treated = classes.true_one("treated", "the treated arm") if control is None else 1 - control
-    control = 1 - treated if control is None else control
+    if control is None:
+        control = 1 - (classes.true_one("treated", "the treated arm") if treated is None else treated)
     if treated == control:
-        raise InputError(f"dataset.treated and dataset.control are both '{classes.labels[treated]}'.")
-    arms = np.select(
-        [classes.places == place for place in (treated, control, MISSING)], [1, 0, MISSING], OTHER
-    )
-    return Coded(arms, classes.labels[treated], classes.labels[control])
+        raise InputError(f"dataset.treated and dataset.control are both '{classes.labels[control]}'.")
+    others = sorted(set(range(count)) - {control}, key=lambda place: (classes.codes[place] or 0, place))
+    places = [control, *(others if treated is None else [treated])]
+    arm_of = np.append(np.full(count, OTHER), MISSING)
+    arm_of[places] = np.arange(len(places))
+    return Arms(arm_of[classes.places], tuple(classes.labels[place] for place in places))

@@ -7,11 +7,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.data.tables import cells, formulas
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.roles import to_paste
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Cohort, Flags, Floats, Ints, Study
 
 PURE_ROWS, PURE_SHARE = 30, 0.2  # levels this large that hold one class only, and their share of the rows
 CLIFF = 0.25  # a class that is this common just outside the levels that lack it is no mere rare event
@@ -66,6 +69,9 @@ def _refusal(refused: list[Finding], allowed: frozenset[str]) -> str:
 
 def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[Finding]:
     treatment, outcome = f"the treatment '{study.treatment}'", f"the outcome '{study.outcome}'"
+    arms = [cohort.t == arm for arm in range(len(study.arms) == 2, len(study.arms))]  # of two, one tells all
+    seen = cohort.observed
+    y = cohort.y[seen]
     numeric = {encoding.sources[feature]: feature for feature in encoding.layout.numeric}
     for name, column in cohort.covariates.items():
         if name in allowed:
@@ -74,23 +80,29 @@ def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[s
         if levels.max() == len(column) and _is_serial(column):
             yield Finding("leak", (name,), "an identifier, with another whole number in every row")
         values = cohort.x[:, numeric[name]] if name in numeric else None
-        yield from _fixes_treatment(column, levels, values, cohort.t == 1, treatment)
-        if cohort.y is not None and study.binary:
-            yield from _fixes_event(name, levels, values, cohort.y == 1, outcome)
+        for arm in arms:
+            yield from _fixes_treatment(column, levels, values, arm, cohort.cluster, treatment)
+        if isinstance(study.kind, Binary):
+            yield from _fixes_event(
+                name, levels[seen], None if values is None else values[seen], y == 1, outcome
+            )
 
     checked = np.array([source not in allowed for source in encoding.sources])
-    targets = {treatment: cohort.t.astype(float)} | ({} if cohort.y is None else {outcome: cohort.y})
-    for title, target in targets.items():
-        if fit := formulas.close_fit(cohort, target, np.flatnonzero(checked), encoding):
-            if fit.exact or title == treatment or study.binary:
-                yield Finding("leak", fit.columns, f"a linear formula gives {title}")
-            else:
-                reason = f"a linear formula nearly gives {title}. That is harmless for a baseline measure"
-                yield Finding("doubt", fit.columns, reason)
-    if cohort.y is not None and not study.binary:
+    for arm in arms:
+        if fit := formulas.close_fit(cohort, arm.astype(float), np.flatnonzero(checked), encoding):
+            yield Finding("leak", fit.columns, f"a linear formula gives {treatment}")
+    if not len(y):
+        return
+    if fit := formulas.close_fit(cohort, cohort.y, np.flatnonzero(checked), encoding):
+        if fit.exact or isinstance(study.kind, Binary):
+            yield Finding("leak", fit.columns, f"a linear formula gives {outcome}")
+        else:
+            reason = f"a linear formula nearly gives {outcome}. That is harmless for a baseline measure"
+            yield Finding("doubt", fit.columns, reason)
+    if not isinstance(study.kind, Binary):
         checked[list(encoding.layout.numeric)] = False
-        for feature, high in _splitters(cohort.x, cohort.y, np.flatnonzero(checked)):
-            kind: Literal["leak", "doubt"] = "leak" if _is_cut(cohort.y[~high], cohort.y[high]) else "doubt"
+        for feature, high in _splitters(cohort, np.flatnonzero(checked)):
+            kind: Literal["leak", "doubt"] = "leak" if _is_cut(y[~high], y[high]) else "doubt"
             yield Finding(kind, (encoding.sources[feature],), f"it splits {outcome} into high and low")
 
 
@@ -105,12 +117,16 @@ def _is_serial(column: pd.Series) -> bool:
 
 
 def _fixes_treatment(
-    column: pd.Series, levels: Ints, values: Floats | None, arm: Flags, title: str
+    column: pd.Series, levels: Ints, values: Floats | None, arm: Flags, cluster: Ints | None, title: str
 ) -> Iterator[Finding]:
     name, pure = str(column.name), _pure_rows(levels, arm)
+    # Where whole clusters were treated alike, it is they that must be too many for chance. But a category
+    # that names the clusters leaves no row a counterpart.
+    if cluster is not None and pure.mean() >= PURE_SHARE and (values is not None or pure.mean() < 0.9):
+        pure = _pure_rows(levels, arm, cluster)
     if pure.mean() >= PURE_SHARE:
         reason = f"its value fixes {title} in {pure.mean():.0%} of the rows"
-        if values is not None and _alternates(values[pure], arm[pure]):
+        if values is not None and cluster is None and _alternates(values[pure], arm[pure]):
             advice = "It seems to describe groups that were treated alike; name them in dataset.cluster"
             yield Finding("doubt", (name,), f"{reason}. {advice}")
         else:
@@ -137,10 +153,11 @@ def _fixes_event(
             yield Finding("leak" if is_leak else "doubt", (name,), reason)
 
 
-def _pure_rows(levels: Ints, target: Flags) -> Flags:
+def _pure_rows(levels: Ints, target: Flags, cluster: Ints | None = None) -> Flags:
     """The rows in large levels of one class, unless chance explains them, as with 2% treated."""
     sizes, ones, share = np.bincount(levels), np.bincount(levels, target), target.mean()
-    log_chance = np.select([ones == sizes, ones == 0], [sizes * np.log(share), sizes * np.log1p(-share)], 0)
+    draws = sizes if cluster is None else np.bincount(np.unique(cluster * len(sizes) + levels) % len(sizes))
+    log_chance = np.select([ones == sizes, ones == 0], [draws * np.log(share), draws * np.log1p(-share)], 0)
     pure = (sizes >= PURE_ROWS) & (log_chance < np.log(1e-3))
     return (pure & (log_chance[pure].sum() < np.log(1e-6)))[levels]
 
@@ -172,13 +189,14 @@ def _separates(values: Floats, target: Flags) -> bool:
     return bool(ones.min() > zeros.max() or zeros.min() > ones.max())
 
 
-def _splitters(x: Floats, y: Floats, features: Ints) -> Iterator[tuple[int, Flags]]:
+def _splitters(cohort: Cohort, features: Ints) -> Iterator[tuple[int, Flags]]:
     """The 0/1 features whose two sides barely share a range of outcomes, each with its higher side."""
-    ranks = pd.Series(y).rank().to_numpy()
+    seen = cohort.observed
+    ranks = pd.Series(cohort.y[seen]).rank().to_numpy()
     for feature in features:
-        inside = x[:, feature] == 1
+        inside = (cohort.x[:, feature] == 1)[seen]
         ones, zeros = int(inside.sum()), int((~inside).sum())
-        if min(ones, zeros) >= max(10, 0.05 * len(y)):
+        if min(ones, zeros) >= max(10, 0.05 * len(ranks)):
             auc = (ranks[inside].mean() - (ones + 1) / 2) / zeros
             if max(auc, 1 - auc) >= SPLIT_AUC:
                 yield int(feature), inside if auc > 0.5 else ~inside

@@ -4,6 +4,7 @@ from pssam_lightning.errors import InputError
 
 MIN_ROWS = 60
 MIN_ARM = 10
+MIN_CLUSTERS, MIN_ARM_CLUSTERS = 10, 4
 MIN_EVENTS = 10  # of a binary outcome, and as many rows without the event
 
 FEW_LEVELS = 15  # numbers and text may mix in a category this small, as in 0, 1, 2, 3+
@@ -12,6 +13,7 @@ MAX_ROWS = 5_000_000
 MAX_COLUMNS = 50_000
 MAX_CELLS = 100_000_000  # rows times the columns read
 MAX_TEXT = 4_000_000_000  # characters of a text file, or bytes of an unpacked workbook
+MAX_ARMS = 12
 MAX_LEVELS = 1_000
 MAX_FEATURES = 20_000
 MAX_ENCODED_CELLS = 200_000_000  # 800 MB of float32

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.types import Flags
 from pssam_lightning.data.tables import cells, limits
-from pssam_lightning.records import Flags
 
 OTHER = {".": ",", ",": "."}
 _SPACES = "' \u00a0\u2009\u2019\u202f"  # these mark only thousands

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.roles import for_hydra
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Floats
 
 _NINES = [10**digits - 1 for digits in range(1, 10)]
 # Surveys count down from a row of nines, or repeat one digit.

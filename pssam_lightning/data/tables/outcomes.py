@@ -1,21 +1,32 @@
 """The outcome as numbers, from whatever labels or codes it has."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.outcome import Binary, Continuous, Outcome
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells, limits, missing_codes
-from pssam_lightning.data.tables.labels import MISSING, Classes, Coded
+from pssam_lightning.data.tables.labels import MISSING, Classes
 from pssam_lightning.data.tables.recoding import as_codes
 from pssam_lightning.data.tables.roles import Name
 from pssam_lightning.data.tables.source import Source
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Floats, Ints
 
 FEW_CODES = 7  # no more whole numbers than this may be the codes of categories
 
 
+@dataclass(frozen=True)
+class Coded:
+    values: Floats  # NaN where missing
+    kind: Outcome
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
 def read_outcome(source: Source, name: str, rows: Ints, event: Name | None) -> Coded:
-    """Numbers, NaN where missing. Two values, or an `event` among a few, make the outcome binary."""
+    """Two values, or an `event` among a few, make the outcome binary."""
     column = source.numbers(name, rows)
     scores = as_codes(column, source.codes(name))
     values, stray = cells.read_numbers(scores)
@@ -24,9 +35,12 @@ def read_outcome(source: Source, name: str, rows: Ints, event: Name | None) -> C
     if event is None and not stray.any() and len(distinct) > 2:
         scale = _scale(column, values, source.codes(name)) if scores is not column else ""
         _refuse_codes(source, column, values, scale)
+        kind = Continuous(never_negative=bool(distinct.min() >= 0))
         if scale:
-            return Coded(values, notes=(f"The outcome '{name}' is scored by its stored codes: {scale}.",))
-        return Coded(values, warnings=_averaging(name, distinct))
+            return Coded(
+                values, kind, notes=(f"The outcome '{name}' is scored by its stored codes: {scale}.",)
+            )
+        return Coded(values, kind, warnings=_averaging(name, distinct))
     if cells.count_distinct(column) > limits.MAX_LEVELS:
         if event is None:
             cells.require_numbers(column, values, stray)
@@ -53,12 +67,12 @@ def _as_event(classes: Classes, event: Name | None) -> Coded:
     values = np.where(classes.places == MISSING, np.nan, classes.places == one)
     label, others = classes.labels[one], classes.labels[:one] + classes.labels[one + 1 :]
     if len(others) == 1:
-        return Coded(values, label, others[0])
+        return Coded(values, Binary(label, others[0]))
     warning = (
         f"The outcome '{classes.name}' has {classes.counted()}. All but '{label}' count as no event; "
         "list any that mean an unknown outcome in dataset.missing."
     )
-    return Coded(values, label, f"not {label}", warnings=(warning,))
+    return Coded(values, Binary(label, f"not {label}"), warnings=(warning,))
 
 
 def _scale(column: pd.Series, values: Floats, codes: dict[str, float]) -> str:

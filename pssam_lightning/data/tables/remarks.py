@@ -6,11 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.sample import Cohort
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables import cells, missing_codes
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.features import RARE, Labels, Numbers
 from pssam_lightning.data.tables.roles import Roles
-from pssam_lightning.records import Cohort, Study
 
 
 def count_missing(cohort: Cohort, encoding: Encoding) -> dict[str, int]:
@@ -68,12 +70,11 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> 
             continue
         column = cohort.covariates[part.name]
         places, labels = cells.read_labels(column)
-        sizes, treated = np.bincount(places + 1), np.bincount(places + 1, cohort.t)
-        for place in np.flatnonzero((sizes > 0) & ((treated == 0) | (treated == sizes))):
-            arm = "treated" if treated[place] else "control"
-            lonely.append(
-                (sizes[place], f"'{part.name}: {['missing', *labels][place]}' ({sizes[place]:,} {arm})")
-            )
+        counts = np.zeros((len(labels) + 1, len(study.arms)), dtype=int)
+        np.add.at(counts, (places + 1, cohort.t), 1)
+        for place in np.flatnonzero((counts > 0).sum(1) == 1):
+            size, arm = counts[place].sum(), study.arm_names[counts[place].argmax()]
+            lonely.append((size, f"'{part.name}: {['missing', *labels][place]}' ({size:,} {arm})"))
         if not cells.holds_numbers(column) and cells.count_distinct(column) > len(labels):
             merged += _merged_spellings(part.name, column)
     if wild:
@@ -91,17 +92,12 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> 
     if lonely:
         shown = [text for _, text in sorted(lonely, reverse=True)[:8]]
         more = f" and {len(lonely) - 8:,} more" if len(lonely) > 8 else ""
-        yield f"Seen in one arm only, so these rows have no like in the other: {', '.join(shown)}{more}."
+        yield f"Seen in one arm only, so these rows have no like in another: {', '.join(shown)}{more}."
     if merged:
         yield f"Read as one label, since only case or spelling differs: {cells.quote(merged)}."
-    if study.id and (repeats := int(pd.Series(cohort.ids).dropna().duplicated().sum())):
-        yield (
-            f"{repeats:,} rows repeat an earlier '{study.id}'. The intervals assume independent rows, "
-            "and are too narrow if a subject has several."
-        )
-    if cohort.y is not None and study.binary:
-        for code, arm in enumerate((study.control, study.treated)):
-            if np.ptp(cohort.y[cohort.t == code]) == 0:
+    if isinstance(study.kind, Binary):
+        for code, arm in enumerate(study.arms):
+            if np.ptp(cohort.y[(cohort.t == code) & cohort.observed]) == 0:
                 yield f"Every row of arm '{arm}' has the same outcome, so its risk is very uncertain."
     if roles.allowed:
         yield f"Not checked for leaks, as dataset.allow_leaks asks: {cells.quote(sorted(roles.allowed))}."

@@ -14,6 +14,9 @@ from pssam_lightning.settings.datasets import UserTable
 Name = str | int | float | bool  # Hydra turns names and labels such as 2020 or true into other types
 Names = Name | Iterable[Name] | None
 
+DESIGN = ("cluster", "weights", "strata")
+SINGLE = ("treatment", "outcome", "id", *DESIGN)  # the roles of one column
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -27,11 +30,16 @@ class Roles:
     allowed: frozenset[str]  # not checked for leaks
     where: tuple[eligibility.Condition, ...]
     missing: dict[str, tuple[str, ...]]
+    cluster: str | None
+    weights: str | None
+    strata: str | None
+    propensity: tuple[str, ...]
 
     @property
     def columns(self) -> list[str]:
         tested = (condition.column for condition in self.where)
-        names = (self.treatment, self.outcome, self.id, *self.covariates, *tested)
+        design = (self.cluster, self.weights, self.strata, *self.propensity)
+        names = (self.treatment, self.outcome, self.id, *self.covariates, *design, *tested)
         return [name for name in dict.fromkeys(names) if name is not None]
 
 
@@ -48,7 +56,7 @@ def _is_all(names: Names) -> bool:
 
 def named_columns(options: UserTable) -> list[str]:
     """The columns that the user named."""
-    lists = (options.treatment, options.outcome, options.id, options.exclude, options.categorical)
+    lists = [getattr(options, key) for key in (*SINGLE, "propensity", "exclude", "categorical")]
     covariates = () if _is_all(options.covariates) else options.covariates
     tested = [eligibility.parse(text).column for text in _listed(options.where)]
     return [name for names in (*lists, covariates, tested) for name in _listed(names)]
@@ -78,13 +86,13 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
         except InputError as error:
             raise InputError(f"dataset.{key}: {error}") from None
 
-    single = {key: find(key) for key in ("treatment", "outcome", "id")}
+    single = {key: find(key) for key in SINGLE}
     for key, names in single.items():
         if len(names) > 1 or (key == "treatment" and not names):
             raise InputError(f"Set dataset.{key} to one of the columns: {cells.quote(header, 30)}.")
-    excluded = find("exclude")
+    excluded, propensity = find("exclude"), find("propensity")
     # A column without a name is the row index that pandas or R wrote.
-    taken = {"", *excluded, *(name for names in single.values() for name in names)}
+    taken = {"", *excluded, *propensity, *(name for names in single.values() for name in names)}
     others = [name for name in header if name not in taken]
     if _is_all(options.covariates):
         covariates = [header[lookup.column(name)] for name in others]
@@ -99,7 +107,10 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
             "Name the confounders in dataset.covariates. Keep only columns that were settled before the "
             f"treatment: a later one can hide the effect. The columns are\n{to_paste('covariates', others)}"
         )
-    _refuse_double_use({**single, "covariates": covariates})
+    # A hospital may be both the cluster and a confounder, and an id both a name and the cluster.
+    measured = {key: single[key] for key in ("treatment", "outcome")}
+    _refuse_double_use({**measured, "id": single["id"], "covariates": covariates})
+    _refuse_double_use({**measured, **{key: single[key] for key in DESIGN}, "propensity": propensity})
 
     categorical = find("categorical")
     if stray := set(categorical) - set(covariates):
@@ -108,16 +119,22 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
     missing = options.missing or {}
     if not isinstance(missing, Mapping):
         raise InputError(f"dataset.missing is {missing!r}. Give codes by column, as in {{'sbp': [999]}}.")
-    outcome, identifier = (next(iter(single[key]), None) for key in ("outcome", "id"))
+    only = {key: next(iter(names), None) for key, names in single.items()}
     return Roles(
-        single["treatment"][0],
-        outcome,
-        identifier,
-        tuple(covariates),
-        frozenset(categorical),
-        frozenset(allowed),
-        tuple(eligibility.parse(text, header) for text in _listed(options.where)),
-        {name: tuple(_listed(codes)) for name, codes in zip(find("missing"), missing.values(), strict=True)},
+        treatment=single["treatment"][0],
+        outcome=only["outcome"],
+        id=only["id"],
+        covariates=tuple(covariates),
+        categorical=frozenset(categorical),
+        allowed=frozenset(allowed),
+        where=tuple(eligibility.parse(text, header) for text in _listed(options.where)),
+        missing=dict(
+            zip(find("missing"), (tuple(_listed(codes)) for codes in missing.values()), strict=True)
+        ),
+        cluster=only["cluster"],
+        weights=only["weights"],
+        strata=only["strata"],
+        propensity=tuple(propensity),
     )
 
 

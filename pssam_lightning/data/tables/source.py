@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells, eligibility, missing_codes
 from pssam_lightning.data.tables.formats.grid import Table
 from pssam_lightning.data.tables.marks import OTHER, Marked, Marks, refuse_doubtful
 from pssam_lightning.data.tables.recoding import Recoding, as_codes, is_among
 from pssam_lightning.errors import InputError
-from pssam_lightning.records import Ints
 
 DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
@@ -50,6 +50,11 @@ class Source:
             self._read.append(marked)
             refuse_doubtful(self._read)
         return marked.column
+
+    def plain_numbers(self, name: str, rows: Ints) -> tuple[pd.Series, Floats]:
+        """A column that must be numbers, and its values."""
+        column = as_codes(self.numbers(name, rows), self.codes(name))
+        return column, cells.require_numbers(column, *cells.read_numbers(column))
 
     def covariate(self, name: str, rows: Ints, categorical: bool) -> pd.Series:
         if categorical:

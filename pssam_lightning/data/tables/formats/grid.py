@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pssam_lightning.core.types import Flags
 from pssam_lightning.data.tables import cells, limits
-from pssam_lightning.records import Flags
 
 TOP = 50  # the header is among this many lines
 UNUSED_ROWS, UNUSED_COLUMNS = 20_000, 200  # how much of the unused columns is kept for the checks

@@ -1,0 +1,118 @@
+"""Which rows are analysed, with their arms, outcomes and weights, and a count of those left out."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.study import Exclusion, Study
+from pssam_lightning.core.types import Flags, Floats, Ints
+from pssam_lightning.data.tables import cells, labels, limits
+from pssam_lightning.data.tables.outcomes import read_outcome
+from pssam_lightning.data.tables.recoding import is_among
+from pssam_lightning.data.tables.roles import Roles
+from pssam_lightning.data.tables.source import Source
+from pssam_lightning.errors import InputError
+from pssam_lightning.settings.datasets import UserTable
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: Ints  # in the table
+    t: Ints
+    y: Floats
+    weight: Floats
+
+    def take(self, kept: Flags) -> "Selection":
+        return Selection(self.rows[kept], self.t[kept], self.y[kept], self.weight[kept])
+
+
+def select_rows(source: Source, roles: Roles, options: UserTable, name: str) -> tuple[Study, Selection]:
+    rows, ineligible = _eligible(source, roles)
+    treatment = _treatment(source, roles.treatment)
+    arms = labels.read_treatment(treatment.take(rows), source.codes(roles.treatment), options)
+    study = Study(name, roles.treatment, roles.outcome, arms.labels, id=roles.id, rows_read=len(treatment))
+    exclusions = [_by_arm(reason, treatment.take(gone), arms) for reason, gone in ineligible.items()]
+    exclusions += [
+        Exclusion("missing treatment", neither=int(np.sum(arms.values == labels.MISSING))),
+        Exclusion("another treatment", neither=int(np.sum(arms.values == labels.OTHER))),
+    ]
+    kept = Selection(rows, arms.values, np.full(len(rows), np.nan), np.ones(len(rows))).take(arms.values >= 0)
+
+    def without(gone: Flags, reason: str) -> Selection:
+        exclusions.append(
+            Exclusion(reason, tuple(np.bincount(kept.t[gone], minlength=len(study.arms)).tolist()))
+        )
+        return kept.take(~gone)
+
+    if roles.weights is not None:
+        kept = replace(kept, weight=_weights(source, roles.weights, kept.rows))
+        kept = without(kept.weight == 0, "a weight of 0")
+    if roles.outcome is not None:
+        outcome = read_outcome(source, roles.outcome, kept.rows, options.event)
+        kept = replace(kept, y=outcome.values.copy())
+        study = replace(study, kind=outcome.kind, notes=outcome.notes, warnings=outcome.warnings)
+        if options.missing_outcome == "drop":
+            kept = without(np.isnan(kept.y), "missing outcome")
+    elif options.event is not None:
+        raise InputError("dataset.event needs dataset.outcome.")
+    _refuse_too_few(study, kept if roles.outcome is None else kept.take(~np.isnan(kept.y)))
+    weight = kept.weight / kept.weight.max()  # first, so that no sum overflows and equal weights become 1
+    counted = tuple(gone for gone in exclusions if gone.total)
+    return replace(study, exclusions=counted), replace(kept, weight=weight / weight.mean())
+
+
+def _eligible(source: Source, roles: Roles) -> tuple[Ints, dict[str, Ints]]:
+    """The rows that meet `dataset.where`, and those that each condition leaves out in turn."""
+    rows, gone = np.arange(len(source.table.frame)), {}
+    for condition in dict.fromkeys(roles.where):
+        met = source.meets(condition, rows)
+        if not met.any():
+            raise InputError(f"dataset.where: none of the {len(rows):,} rows left meets '{condition}'.")
+        rows, gone[f"not {condition}"] = rows[met], rows[~met]
+    return rows, gone
+
+
+def _treatment(source: Source, name: str) -> pd.Series:
+    with suppress(InputError):  # whatever 1,000 means, it serves as a label
+        return source.numbers(name, may_be_labels=True)
+    return source.labels(name)
+
+
+def _by_arm(reason: str, treatment: pd.Series, arms: labels.Arms) -> Exclusion:
+    counts = tuple(int(is_among(treatment, [label]).sum()) for label in arms.labels)
+    return Exclusion(reason, counts, len(treatment) - sum(counts))
+
+
+def _weights(source: Source, name: str, rows: Ints) -> Floats:
+    column, values = source.plain_numbers(name, rows)
+    advice = f"Give every row a sampling weight of 0 or more, or add '{name}>0' to dataset.where."
+    cells.refuse_cells(column, np.isnan(values), "a missing weight", advice)
+    cells.refuse_cells(column, values < 0, "a negative weight", advice)
+    if not values.any():
+        raise InputError(f"Every weight in '{name}' is 0, which leaves no rows.")
+    return values
+
+
+def _refuse_too_few(study: Study, known: Selection) -> None:
+    sizes = np.bincount(known.t, minlength=len(study.arms))
+    if sizes.sum() < limits.MIN_ROWS or sizes.min() < limits.MIN_ARM:
+        shown = [f"{size:,} in arm '{label}'" for size, label in zip(sizes, study.arms, strict=True)]
+        advice = " Merge a small arm with another, or leave it out with dataset.where."
+        if len(sizes) == 2:
+            shown = [f"{sizes[1]:,} treated ('{study.arms[1]}')", f"{sizes[0]:,} control ('{study.arms[0]}')"]
+            advice = ""
+        raise InputError(
+            f"Too few rows: of {study.rows_read:,} read, {sizes.sum():,} can be used: {', '.join(shown)}. "
+            f"An estimate needs {limits.MIN_ROWS} rows{' with an outcome' * bool(study.outcome)}, and "
+            f"{limits.MIN_ARM} in each arm.{advice}"
+        )
+    if isinstance(kind := study.kind, Binary):
+        events, others = int(known.y.sum()), int(np.sum(known.y == 0))
+        if min(events, others) < limits.MIN_EVENTS:
+            raise InputError(
+                f"The outcome '{study.outcome}' is '{kind.event}' in {events:,} rows and '{kind.no_event}' "
+                f"in {others:,}. An estimate needs {limits.MIN_EVENTS} of each."
+            )
