@@ -170,7 +170,7 @@ def test_an_effect_that_the_overlap_does_not_support_comes_with_a_warning(cohort
         estimator.estimate("att")
 
 
-def test_rows_that_are_left_out_raise_a_warning(cohort):
+def test_lost_outcomes_raise_a_warning(cohort):
     X, y, t, _ = cohort()
     with pytest.warns(UserWarning, match=f"{t[:30].sum()} treated, {30 - t[:30].sum()} control"):
         fitted((X, np.append(np.full(30, np.nan), y[30:]), t, None), TARNet(steps=5), augment="none")

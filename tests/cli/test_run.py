@@ -31,6 +31,7 @@ def own(train, tiny, table, cohort, tmp_path_factory):
     frame.loc[frame.index[frame.t == 1][:3], "y"] = np.nan
     frame.to_csv(folder / "in.csv", index=False)
     names = [f"dataset.path={folder / 'in.csv'}", f"dataset.covariates=[{ODD},1e3]", "dataset.id=key"]
+    names.append("dataset.missing_outcome=drop")
     done = train(*table[:3], *names, "model=dcn_dropout", *tiny[1:], f"hydra.run.dir={folder}")
     assert (done.status, done.err) == (0, "")
     return folder, done.out, frame

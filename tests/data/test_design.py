@@ -96,6 +96,7 @@ def test_rows_without_an_outcome_stay_and_rows_without_weight_go(survey, load):
     frame = survey.assign(pain=survey.pain.mask(survey.index < 30), w=survey.w.mask(survey.index >= 190, 0))
     study, rows = load(frame, weights="w")
     np.testing.assert_array_equal(rows.y, frame.pain[:190])
+    assert f"{frame.drug[:30].sum()} treated, {30 - frame.drug[:30].sum()} control" in study.warnings[0]
     assert study.exclusions == (Exclusion("a weight of 0", tuple(np.bincount(frame.drug[190:]))),)
     assert load(frame, missing_outcome="drop")[1].y.tolist() == frame.pain[30:].tolist()
 

@@ -17,6 +17,8 @@ from pssam_lightning.data.tables.source import Source
 from pssam_lightning.errors import InputError
 from pssam_lightning.settings.datasets import UserTable
 
+HEAVY_LOSS = 0.1  # of an arm's outcomes
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -56,6 +58,7 @@ def select_rows(source: Source, roles: Roles, options: UserTable, name: str) -> 
         study = replace(study, kind=outcome.kind, notes=outcome.notes, warnings=outcome.warnings)
         if options.missing_outcome == "drop":
             kept = without(np.isnan(kept.y), "missing outcome")
+        study = _with_loss(study, kept)
     elif options.event is not None:
         raise InputError("dataset.event needs dataset.outcome.")
     _refuse_too_few(study, kept if roles.outcome is None else kept.take(~np.isnan(kept.y)))
@@ -94,6 +97,21 @@ def _weights(source: Source, name: str, rows: Ints) -> Floats:
     if not values.any():
         raise InputError(f"Every weight in '{name}' is 0, which leaves no rows.")
     return values
+
+
+def _with_loss(study: Study, kept: Selection) -> Study:
+    """Says how many outcomes are lost, as a warning if the estimate leans much on the correction."""
+    if not np.isnan(kept.y).any():
+        return study
+    lost, sizes = (np.bincount(t, minlength=len(study.arms)) for t in (kept.t[np.isnan(kept.y)], kept.t))
+    counts = [f"{count:,} {arm}" for count, arm in zip(lost, study.arm_names, strict=True)]
+    said = (
+        f"Rows without an outcome: {', '.join(counts[1:] + counts[:1])}. They stay in the population, on the "
+        "assumption that they fared as like rows of their arm did."
+    )
+    if (lost > HEAVY_LOSS * sizes).any():
+        return replace(study, warnings=(*study.warnings, said))
+    return replace(study, notes=(*study.notes, said))
 
 
 def _refuse_too_few(study: Study, known: Selection) -> None:
