@@ -224,8 +224,8 @@ class Custom(Training):
     network: Any = None  # the class, or a functools.partial of it
     description: str = ""  # for the methods paragraph
     steps: int = option(300, 1)
-    rate: float = option(0.01, 1e-9)
-    decay: float = option(0.02)
+    rate: float = option(0.02, 1e-9)
+    decay: float = option(0.03)
 
     def describe(self) -> str:
         return self.description or f"the network {short_name(self.network)}"

@@ -1,11 +1,11 @@
 """The base of every group of settings: it checks each value against its field's limits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_origin
 
 from pssam_lightning.errors import InputError
 
@@ -31,18 +31,27 @@ class Section:
 
     def __post_init__(self) -> None:
         for entry in fields(self):
-            value = getattr(self, entry.name)
+            key, value = self.prefix + entry.name, getattr(self, entry.name)
             if entry.type == list[str] and isinstance(value, str):
                 setattr(self, entry.name, [value])
-            if not entry.metadata or (value is None and entry.default is None):
-                continue
-            key, (low, high, choices) = self.prefix + entry.name, entry.metadata.values()
-            if choices:
-                if value not in choices:
-                    raise InputError(f"{key} is {value!r}. Choose from: {', '.join(choices)}.")
-                continue
-            whole = entry.type in (int, int | None, list[int])
-            for number in value if isinstance(value, list | tuple) else [value]:
-                if not (isinstance(number, Integral if whole else Real) and low <= float(number) <= high):
-                    span = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-                    raise InputError(f"{key} is {value!r}. Give a {'whole ' * whole}number, {span}.")
+            if entry.type is bool and not (isinstance(value, Hashable) and value in (True, False)):
+                raise InputError(f"{key} is {value!r}. Give true or false.")
+            if entry.metadata and not (value is None and entry.default is None):
+                _check(key, value, entry.type, **entry.metadata)
+
+
+def _check(key: str, value: Any, kind: Any, low: float, high: float, choices: Sequence[str]) -> None:
+    if choices:
+        if value not in choices:
+            raise InputError(f"{key} is {value!r}. Choose from: {', '.join(choices)}.")
+        return
+    whole, several = kind in (int, int | None, list[int]), get_origin(kind) is list
+    numbers = value if several and isinstance(value, list | tuple) else [value]
+    sound = all(
+        isinstance(number, Integral if whole else Real) and not isinstance(number, bool) and low <= float(number) <= high
+        for number in numbers
+    )
+    if not sound or several != (numbers is value):
+        span = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+        wanted = f"a list of {'whole ' * whole}numbers, each" if several else f"a {'whole ' * whole}number,"
+        raise InputError(f"{key} is {value!r}. Give {wanted} {span}.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from pssam_lightning.errors import InputError
 from pssam_lightning.settings.models import model_settings
 from pssam_lightning.settings.plugins import short_name
 from pssam_lightning.settings.section import Section, option
@@ -69,6 +70,10 @@ class Augment(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if len(self.betas) != 2:
+            raise InputError(f"augment.betas is {self.betas!r}. Give two numbers.")
+        if self.generator is not None and self.name != "custom":
+            raise InputError(f"augment.generator is set, but augment is {self.name}. Choose augment=custom.")
         if self.labeller is not None:
             model_settings(self.labeller)
 
