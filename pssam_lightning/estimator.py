@@ -180,7 +180,7 @@ class EffectEstimator(_Method):
     def predict_outcomes(self, X: Any) -> Floats:
         """A column for each arm, the control first."""
         check_is_fitted(self)
-        for note in self.model_.encoding.notes(X):
+        for note in self.model_.notes(X):
             warnings.warn(note, stacklevel=2)
         return self.model_.predict_outcomes(X)
 

@@ -17,6 +17,7 @@ from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError
+from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.held_out import fit_observation, fit_propensities
 from pssam_lightning.models.model import Model
 from pssam_lightning.nn.isolation import threads, torch_defaults
@@ -43,7 +44,8 @@ def fit_stack(
     for index, (replicate, own, whole) in enumerate(
         zip(replicates, by_replicate(folds), wholes, strict=True)
     ):
-        model = labeller = Model(settings, replicate.encoding, task, propensities.model.take(own), None)
+        propensity, extent = propensities.model.take(own), Extent.of(replicate.train)
+        model = labeller = Model(settings, replicate.encoding, task, propensity, None, extent)
         fit = Fit(replicate, model, fold_numbers(folds[own]), propensities.held_out[index], whole)
         if study.outcome is not None:
             final = trained.final.model.take(own)

@@ -38,17 +38,22 @@ def balance(fit: Fit, arm: int = 1) -> Balance:
         found["before"], weight=support.weights(support.lead), propensity=support.propensity
     )
     real, features = fit.replicate.train, Features.of(fit.replicate.encoding)
-    scale = pooled_sd(real.x, real.t)
+    missing = fit.replicate.encoding.layout.missing
+    scale, variances = (spread(real.x, real.t, real.weight, missing) for spread in (pooled_sd, arm_variances))
     table = {"feature": features.names, "kind": features.kinds, "pooled_sd": scale * features.scale}
-    table["control_sd"], table["treated_sd"] = np.sqrt(arm_variances(real.x, real.t)[pair]) * features.scale
+    table["control_sd"], table["treated_sd"] = np.sqrt(variances[pair]) * features.scale
+    gaps_by_arm = np.zeros((2, len(scale)), int)
+    for indicator, value in missing:
+        gaps_by_arm[:, value] = np.bincount(real.t, real.x[:, indicator])[pair]
+    table["control_missing"], table["treated_missing"] = gaps_by_arm
     summary = []
     for name in ("before", "matched", "weighted", "augmented"):
         if (sample := found.get(name)) is None:
             continue
         control, treated = (
-            arm_means(sample.x, sample.t, sample.weight)[pair] * features.scale + features.centre
+            arm_means(sample.x, sample.t, sample.weight, missing)[pair] * features.scale + features.centre
         )
-        gaps = smd(sample.x, sample.t, sample.weight, scale)[arm - 1]
+        gaps = smd(sample.x, sample.t, sample.weight, scale, missing)[arm - 1]
         table |= {f"treated_{name}": treated, f"control_{name}": control, f"smd_{name}": gaps}
         rows = np.bincount(sample.t[sample.weight > 0], minlength=support.arms)[pair]
         effective = effective_sizes(sample.t, sample.weight)[pair]

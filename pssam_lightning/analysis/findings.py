@@ -10,6 +10,7 @@ from pssam_lightning.analysis import answer, estimates, methods
 from pssam_lightning.analysis.balance import Balance, balance
 from pssam_lightning.analysis.benefit import Benefit, benefit
 from pssam_lightning.analysis.confounding import sensitivity_table
+from pssam_lightning.analysis.loss import loss_scenarios, loss_table
 from pssam_lightning.analysis.metrics import KEYS, arm_key
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
@@ -78,6 +79,7 @@ def analyse(result: Result) -> Findings:
             else {}
         ),
         "rows": rows_table(study, fit.replicate),
+        "loss": loss_table(study, fit.replicate.train),
         "missing": missing_table(study, fit.replicate),
         **({"synthetic": alike.features} if alike else {}),
         **{name: fit.tables[name] for name in MODEL_TABLES if name in fit.tables},
@@ -109,6 +111,7 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
         tables["estimates"] = estimates.estimates_table(fit, crossfit, arm)
         tables[f"{study.kind.average}s"] = estimates.means_table(crossfit, arm)
         tables["sensitivity"] = sensitivity_table(crossfit, arm)
+        tables["loss_scenarios"] = loss_scenarios(crossfit, arm)
     elif fit.outcomes is not None:
         table = tables["estimates"] = estimates.in_sample_table(fit.support, fit.outcomes, arm)
         finding = answer.in_sample_finding(study, fit.support, table.value[table.final].iloc[0], units, arm)

@@ -45,6 +45,7 @@ def paragraph(result: Result, support: Support) -> str:
         parts.append(
             "Missing covariates were imputed by the mean with an indicator, or given their own level."
         )
+    parts += _design(result)
     parts.append(f"Propensity scores came from {_propensity(settings.propensity)}.")
     if (splits := settings.propensity_splits(*fit.replicate.train.x.shape)) > 1:
         parts.append(f"Out-of-fold scores were averaged over {splits} random splits.")
@@ -53,6 +54,37 @@ def paragraph(result: Result, support: Support) -> str:
         parts += [f"Outcomes were modelled by {settings.model.describe()}.", *_estimation(fit, support)]
     parts.append(f"The analysis used pssam-lightning {version(PACKAGES[0])} with seed {settings.seed}.")
     return " ".join(parts)
+
+
+def _design(result: Result) -> list[str]:
+    design, real, parts = result.study.design, result.first.replicate.train, []
+    if design.weights:
+        parts.append(f"Rows were weighted by {design.weights} in every model, balance figure and estimate.")
+    if real.cluster is not None and design.cluster:
+        parts.append(
+            f"Rows fell into {plural(len(np.unique(real.cluster)), 'cluster')} ({design.cluster}). Each "
+            "stayed within one fold, and standard errors came from the clusters' totals."
+        )
+    if design.strata:
+        parts.append(f"Variances were taken within the strata of {design.strata}.")
+    if real.known_propensity is not None:
+        source = f"given by {design.propensity}" if design.propensity else "the arms' shares, as in a trial"
+        parts.append(
+            f"The estimates used known chances of treatment, {source}. A model of them served only the "
+            "other steps."
+        )
+    if result.first.observation is not None:
+        parts.append(
+            f"The outcome was missing in {plural(int(np.sum(~real.observed)), 'row')}. These stayed in the "
+            "population, and each observed row was weighted by the inverse of its chance of being observed, "
+            "given its arm and covariates."
+        )
+    if len(result.study.arms) > 2:
+        parts.append(
+            "Every pair of arms was compared over one population, with simultaneous intervals from the "
+            "largest of the pairs' standardised errors."
+        )
+    return parts
 
 
 def _propensity(propensity: Propensity) -> str:

@@ -90,9 +90,10 @@ def _losses(fit: Fit) -> dict[str, float]:
 def _balance(fit: Fit) -> dict[str, float]:
     """The worst of the arms, each against the control."""
     real, metrics = fit.replicate.train, {}
-    scale = pooled_sd(real.x, real.t)
+    missing = fit.replicate.encoding.layout.missing
+    scale = pooled_sd(real.x, real.t, real.weight, missing)
     for name, sample in samples(fit).items():
-        metrics[f"smd_{name}"] = float(np.abs(smd(sample.x, sample.t, sample.weight, scale)).max())
+        metrics[f"smd_{name}"] = float(np.abs(smd(sample.x, sample.t, sample.weight, scale, missing)).max())
         metrics[f"ks_{name}"] = largest_ks(sample.chances, sample.t, sample.weight)
         if name != "matched" and (aucs := _aucs(sample, fit.model.settings.seed)):
             metrics[f"auc_{name}"] = max(aucs)

@@ -13,7 +13,7 @@ from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.runs.comparison import compare
 from pssam_lightning.runs.comparison_tables import Comparison
 from pssam_lightning.runs.folder import Summary
-from pssam_lightning.runs.scores import BALANCE, EFFECTS, OWN_ERROR, PLUG_IN, SCORES, Cell
+from pssam_lightning.runs.scores import BALANCE, OWN_ERROR, PLUG_IN, SCORES, Cell, effect_keys
 
 GAP = 3  # between columns
 MOST_WARNINGS = 4
@@ -27,11 +27,11 @@ def show_run(folder: Path, scores: pd.DataFrame) -> None:
         print(f"Warning: {warning}")
     for line in summary.left_out:
         print(line)
-    keys = [*EFFECTS, *(PLUG_IN if PLUG_IN[0] in scores else ()), *SCORES, *BALANCE]
+    keys = [*effect_keys(scores), *(PLUG_IN if PLUG_IN[0] in scores else ()), *SCORES, *BALANCE]
     rows = [[key, str(cell)] for key in keys if (cell := Cell.of(scores, key))]
     several = len(scores) > 1
     show_table(["metric", f"mean ± standard error, {len(scores)} replicates" if several else "value"], rows)
-    if several and any(key in scores for key in EFFECTS):
+    if several and effect_keys(scores):
         print(OWN_ERROR)
 
 

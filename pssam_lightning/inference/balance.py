@@ -1,6 +1,6 @@
 """How alike the arms are, given a weight for each row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from pssam_lightning.core.types import Floats, Ints
 
 BALANCED = 0.1  # the customary limit of a standardised mean difference
 BLOCK_CELLS = 2**21
+
+Gaps = Sequence[tuple[int, int]]
+"""Each missing-value indicator, with the feature that is 0 where it is 1."""
 
 
 def _blocks(x: Floats) -> Iterator[slice]:
@@ -27,26 +30,37 @@ def arm_shares(t: Ints, weight: Floats) -> Floats:
     return shares / np.where(totals > 0, totals, 1)
 
 
-def arm_means(x: Floats, t: Ints, weight: Floats) -> Floats:
-    """[arm, feature]."""
+def arm_means(x: Floats, t: Ints, weight: Floats, missing: Gaps = ()) -> Floats:
+    """[arm, feature], of the values that were observed."""
     shares = arm_shares(t, weight)
-    return np.sum([shares[:, rows] @ x[rows] for rows in _blocks(x)], axis=0)
+    means = np.sum([shares[:, rows] @ x[rows] for rows in _blocks(x)], axis=0)
+    for indicator, value in missing:
+        means[:, value] /= (1 - means[:, indicator]).clip(1e-9)
+    return means
 
 
-def arm_variances(x: Floats, t: Ints) -> Floats:
-    """[arm, feature]: unweighted sample variances."""
-    means = arm_means(x, t, np.ones(len(t)))
-    shares = _in_arm(t) / np.maximum(np.bincount(t, minlength=2) - 1, 1)[:, None]
-    return np.sum([shares[:, rows] @ (x[rows] - means[t[rows]]) ** 2 for rows in _blocks(x)], axis=0)
+def arm_variances(x: Floats, t: Ints, weight: Floats | None = None, missing: Gaps = ()) -> Floats:
+    """[arm, feature]: sample variances of the values that were observed, under the sampling weights."""
+    weight = np.ones(len(t)) if weight is None else weight
+    shares, means = arm_shares(t, weight), arm_means(x, t, weight, missing)
+    squares = np.sum([shares[:, rows] @ (x[rows] - means[t[rows]]) ** 2 for rows in _blocks(x)], axis=0)
+    sizes = np.tile(effective_sizes(t, weight)[:, None], x.shape[1])
+    for indicator, value in missing:
+        absent = means[:, indicator]
+        squares[:, value] = (squares[:, value] - absent * means[:, value] ** 2).clip(0) / (1 - absent).clip(
+            1e-9
+        )
+        sizes[:, value] *= 1 - absent
+    return squares * sizes / np.maximum(sizes - 1, 1)
 
 
-def pooled_sd(x: Floats, t: Ints) -> Floats:
-    return np.sqrt(arm_variances(x, t).mean(axis=0))
+def pooled_sd(x: Floats, t: Ints, weight: Floats | None = None, missing: Gaps = ()) -> Floats:
+    return np.sqrt(arm_variances(x, t, weight, missing).mean(axis=0))
 
 
-def smd(x: Floats, t: Ints, weight: Floats, scale: Floats) -> Floats:
+def smd(x: Floats, t: Ints, weight: Floats, scale: Floats, missing: Gaps = ()) -> Floats:
     """[arm - 1, feature]: each arm's mean less the control's, over `scale` if the feature has a spread."""
-    means = arm_means(x, t, weight)
+    means = arm_means(x, t, weight, missing)
     return (means[1:] - means[0]) / np.where(scale > 1e-9, scale, 1)
 
 

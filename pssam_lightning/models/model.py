@@ -12,6 +12,7 @@ from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.models.base import Fitted, apply, effects_of
+from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.network import FittedNetwork, no_dropout
 from pssam_lightning.models.propensity import FittedPropensity
 from pssam_lightning.nn.isolation import seeded, torch_defaults
@@ -27,6 +28,7 @@ class Model:
     task: Task
     propensity: FittedPropensity
     outcome: Fitted | None
+    extent: Extent | None = None  # None in a model of format 1
 
     def mean_propensity(self, x: Floats) -> Floats:
         """[row, arm], from encoded rows."""
@@ -40,7 +42,20 @@ class Model:
             stacked = rows.expand(len(self.propensity), -1, -1)
             return outcome.predict(stacked, self.propensity.predict(stacked).float()).mean(0, keepdim=True)
 
-        return apply(predict, [x])[0]
+        outcomes = apply(predict, [x])[0]
+        return outcomes if self.extent is None else self.extent.tamed(outcomes, x)
+
+    def notes(self, covariates: Any) -> list[str]:
+        """Reasons to doubt the predictions for these rows."""
+        notes = list(self.encoding.notes(covariates))
+        far = np.flatnonzero(self.extent.outside(self.encoding.transform(covariates))) if self.extent else ()
+        if len(far):
+            notes.append(
+                f"{len(far):,} of these rows lie far outside the training rows, the first being row "
+                f"{far[0] + 1:,}. Their effects are guesses, and their outcomes were kept within the range "
+                "seen in training."
+            )
+        return notes
 
     @torch_defaults()
     def predict_outcomes(self, covariates: Any) -> Floats:

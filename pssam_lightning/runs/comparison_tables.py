@@ -12,7 +12,7 @@ from pssam_lightning.files import whole_file, write_text
 from pssam_lightning.runs.comparison import Row
 from pssam_lightning.runs.comparison_plot import save_plot
 from pssam_lightning.runs.plan import COMPARISON
-from pssam_lightning.runs.scores import EFFECTS, ERRORS, OWN_ERROR, PLUG_IN, SCORES
+from pssam_lightning.runs.scores import EFFECTS, ERRORS, OWN_ERROR, PLUG_IN, SCORES, effect_keys
 from pssam_lightning.runs.spreadsheet import write_csv
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -79,7 +79,7 @@ def _shown(row: Row) -> Sequence[str]:
     plug_in = PLUG_IN if PLUG_IN[0] in row.scores else ()
     if any(key in row.scores for key in ERRORS):
         return (*plug_in, *SCORES)
-    return (*EFFECTS, *plug_in, "smd_augmented", "ks_augmented")
+    return (*effect_keys(row.scores), *plug_in, "smd_augmented", "ks_augmented")
 
 
 def _text_table(rows: Sequence[Row], objective: str | None) -> tuple[list[str], list[list[str]]]:
@@ -118,7 +118,7 @@ def _notes(rows: Sequence[Row], header: Sequence[str]) -> list[str]:
         return []
     studies = "; ".join(dict.fromkeys(summary.study for _, summary in done))
     notes = [f"Mean ± standard error over n replicates. Data: {studies}."]
-    if set(EFFECTS) & set(header):
+    if any(key.partition("[")[0] in EFFECTS for key in header):
         notes.append(OWN_ERROR)
     tested = {
         summary.independent_replicates

@@ -19,6 +19,7 @@ def _from_1(content: Content) -> Content:
     for gone in study["exclusions"]:
         gone["by_arm"] = [gone.pop("control"), gone.pop("treated")]
     for model in content["models"]:
+        model["extent"] = None
         for key, tensor in (model["outcome"] or {}).items():
             part = key.rpartition("/")[2]
             if part == "correction":

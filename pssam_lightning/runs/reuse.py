@@ -80,4 +80,4 @@ def new_effects(
             ids = rows[[find_column(saved.study.id, rows.columns)]].reset_index(drop=True)
     earlier = summary.warnings if summary else []
     warnings = [f"Warning from the run: {warning}" for warning in earlier]
-    return export.beside(ids, effects), warnings + [f"Warning: {note}" for note in model.encoding.notes(rows)]
+    return export.beside(ids, effects), warnings + [f"Warning: {note}" for note in model.notes(rows)]

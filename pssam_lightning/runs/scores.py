@@ -42,7 +42,7 @@ class Cell:
             means[key],
             means[f"{key}_se"],
             interval=(means[f"{key}_low"], means[f"{key}_high"]) if len(scores) == 1 else None,
-            supported=means.get(f"{key}_supported", 1) == 1,
+            supported=means.get(f"{key.partition('[')[0]}_supported", 1) == 1,
         )
 
     def __str__(self) -> str:
@@ -52,6 +52,12 @@ class Cell:
         if self.p is not None:
             text += " (p<0.001)" if self.p < 0.001 else f" (p={self.p:.3f})"
         return text if self.supported else f"{text}, not supported: poor overlap"
+
+
+def effect_keys(scores: pd.DataFrame) -> list[str]:
+    """With several arms, each effect has a key for each, such as ate[LABEL]."""
+    estimated = [key for key in scores if f"{key}_se" in scores]
+    return [key for effect in EFFECTS for key in estimated if key.partition("[")[0] == effect]
 
 
 def number(value: float) -> str:

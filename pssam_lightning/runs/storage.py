@@ -11,7 +11,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -25,6 +25,7 @@ from pssam_lightning.errors import InputError
 from pssam_lightning.files import whole_file, write_text
 from pssam_lightning.models import learner_for
 from pssam_lightning.models.base import State
+from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.model import Model
 from pssam_lightning.models.propensity import PropensityLearner
 from pssam_lightning.nn.isolation import torch_defaults
@@ -71,6 +72,7 @@ def save_models(
             {
                 "settings": plain(model.settings),
                 "encoding": model.encoding.to_dict(),
+                "extent": model.extent and asdict(model.extent),
                 "propensity": packer.add(model.propensity.state()),
                 "outcome": None if model.outcome is None else packer.add(model.outcome.state()),
             }
@@ -138,7 +140,7 @@ def _model(entry: Mapping[str, Any], study: Study, trust: Sequence[Any]) -> Mode
     settings, task = Settings.from_dict(values), study.task(encoding.layout)
     propensity = PropensityLearner(settings.propensity, task).restore(entry["propensity"])
     outcome = entry["outcome"] and learner_for(settings.model, task).restore(entry["outcome"])
-    return Model(settings, encoding, task, propensity, outcome)
+    return Model(settings, encoding, task, propensity, outcome, entry["extent"] and Extent(**entry["extent"]))
 
 
 def _with_networks(model: dict[str, Any], trust: Sequence[Any]) -> dict[str, Any]:

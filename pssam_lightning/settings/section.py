@@ -48,7 +48,9 @@ def _check(key: str, value: Any, kind: Any, low: float, high: float, choices: Se
     whole, several = kind in (int, int | None, list[int]), get_origin(kind) is list
     numbers = value if several and isinstance(value, list | tuple) else [value]
     sound = all(
-        isinstance(number, Integral if whole else Real) and not isinstance(number, bool) and low <= float(number) <= high
+        isinstance(number, Integral if whole else Real)
+        and not isinstance(number, bool)
+        and low <= float(number) <= high
         for number in numbers
     )
     if not sound or several != (numbers is value):
