@@ -113,7 +113,7 @@ def arms(args: Namespace) -> pd.DataFrame:
 
 def cost(args: Namespace) -> pd.DataFrame:
     """The least processor time of three default fits of 1,500 rows."""
-    seconds = {name: np.inf for name in PLANS}
+    seconds = dict.fromkeys(PLANS, np.inf)
     for _ in range(3):
         for name, plan in PLANS.items():
             one, started = draw(plan, 1500, args.first_seed), time.process_time()

@@ -1,4 +1,4 @@
-"""Simulated studies with clusters, sampling weights, lost outcomes or several arms, and their true effects."""
+"""Simulated studies with clusters, sampling weights, lost outcomes or several arms, and their effects."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,5 +1,6 @@
 """Box plots of a sweep's replicates: a panel for each data set, and a box for each row of the table."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,7 +28,9 @@ def panels(rows: Sequence[Row]) -> dict[tuple[str, str], Boxes]:
         if plug_in in row.scores:
             found[row.summary.study, plug_in].append((row.name, row.scores[plug_in]))
             references[row.summary.study].append(row)
-        for key in [key for key in MAIN_SCORES if key in row.scores][:1]:
+        for key in [
+            key for main in MAIN_SCORES for key in row.scores if re.fullmatch(rf"{main}(\[.*\])?", key)
+        ][:1]:
             found[row.summary.study, key].append((row.name, row.scores[key]))
     for study, members in references.items():
         for key, title in ((weighted, "weighting"), (truth, "true ATT")):

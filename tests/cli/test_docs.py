@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -41,6 +42,19 @@ def small_runs(monkeypatch, tmp_path):
     (tmp_path / "pssam_lightning").symlink_to(ROOT / "pssam_lightning")
 
 
+@pytest.fixture(autouse=True)
+def the_plugins_of_the_manual(monkeypatch, tmp_path):
+    (tmp_path / "mine.py").write_text(snippets("docs/extending.md")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    sys.modules.pop("mine", None)
+    yield
+    sys.modules.pop("mine", None)
+
+
+def snippets(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
 def commands(page):
     text = page.read_text(encoding="utf-8").replace("\\\n", " ")
     return [(name, shlex.split(line, comments=True)) for name, line in COMMAND.findall(text)]
@@ -75,11 +89,16 @@ def test_the_commands_run(page, train, evaluate):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_snippets_run(page, cohort):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     names = {"X": cohort[["a", "b"]], "y": cohort.y, "t": cohort.t}
-    exec("\n".join(snippets), names)
+    exec("\n".join(snippets(page)), names)
     assert names["est"].ate_.se > 0
     assert Path("report.html").is_file()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_module_trains_with_the_manuals_own_trainer():
+    exec(snippets("docs/extending.md")[1], names := {})
+    assert [batch.shape[1] for batch in names["outcomes"]] == [2] * 13
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
