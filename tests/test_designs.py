@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
-from sklearn.dummy import DummyRegressor
+from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from pssam_lightning import Balancer, EffectEstimator, pipeline
 from pssam_lightning.analysis.findings import analyse
@@ -96,17 +97,18 @@ def test_lost_outcomes_are_corrected_for_and_shown(cohort, tmp_path):
 def test_the_chance_of_loss_makes_up_for_a_wrong_outcome_model(cohort):
     X, y, t, effect = cohort(4000)
     y = np.where(np.random.default_rng(2).random(4000) < expit(X.dose - 1), np.nan, y)
-    estimate = fitted(X, y, t, DummyRegressor()).ate_
+    blind_to_dose = make_pipeline(ColumnTransformer([("others", "passthrough", [0, 2])]), LinearRegression())
+    estimate = fitted(X, y, t, blind_to_dose).ate_
     assert abs(estimate.value - effect.mean()) < 0.12 < effect.mean() - effect[~np.isnan(y)].mean()
 
 
 def test_in_a_trial_adjustment_narrows_the_interval():
     rng = np.random.default_rng(0)
     x, t = rng.normal(size=(400, 3)), rng.binomial(1, 0.3, 400)
-    estimator = fitted(x, 0.5 * x[:, 0] + t + rng.normal(size=400), t, randomised=True)
+    estimator = fitted(x, x[:, 0] + t + rng.normal(size=400), t, randomised=True)
     estimates = analyse(estimator.result_).tables["estimates"].query("effect == 'ATE'")
     widths = (estimates.high - estimates.low).tolist()
-    assert widths[-1] < 0.95 * widths[0]
+    assert widths[-1] < 0.85 * widths[0]
     assert set(estimator.effects_.propensity.round(9)) == {round(t.mean(), 9)}
 
 
