@@ -26,12 +26,14 @@ class Extent:
 
     def outside(self, x: Floats) -> Flags:
         """Rows with one value far past its range, or with many extreme ones together."""
-        past = (x < np.float32(self.low) - MARGIN) | (x > np.float32(self.high) + MARGIN)  # type: ignore[arg-type]
+        past = (x < np.subtract(self.low, MARGIN)) | (x > np.add(self.high, MARGIN))
         return past.any(1) | (_distances(x) > REACH * self.radius)
 
     def tamed(self, outcomes: Floats, x: Floats) -> Floats:
         """Such rows' predictions stay among the outcomes that were seen."""
-        return np.where(self.outside(x)[:, None], outcomes.clip(*self.outcomes), outcomes)
+        return np.where(
+            self.outside(x)[:, None], outcomes.clip(min(self.outcomes), max(self.outcomes)), outcomes
+        )
 
 
 def _distances(x: Floats) -> Floats:
