@@ -48,7 +48,7 @@ class Model:
     def notes(self, covariates: Any) -> list[str]:
         """Reasons to doubt the predictions for these rows."""
         notes = list(self.encoding.notes(covariates))
-        far = np.flatnonzero(self.extent.outside(self.encoding.transform(covariates))) if self.extent else []
+        far = np.flatnonzero(self.extent.outside(self.encoding.transform(covariates)) if self.extent else [])
         if len(far):
             notes.append(
                 f"{len(far):,} of these rows lie far outside the training rows, the first being row "
