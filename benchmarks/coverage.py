@@ -1,25 +1,28 @@
-"""How often the 95% intervals hold each cohort's true ATE and ATT, and how wide they are, beside DoubleML."""
+"""How often the 95% intervals hold each cohort's true effect, beside least squares and DoubleML."""
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.cohorts import KINDS
+from benchmarks.confounders import CONFOUNDERS
 from benchmarks.sets import Benchmark, parser, run_peer
 from benchmarks.tables import publish
 
-COHORTS_PER_KIND = 45
+COHORTS_PER_KIND, COHORTS_PER_CONFOUNDER = 45, 40
+SLOW_COHORTS = 8  # that DoubleML gets of each confounder: it is slow on wide tables
+PEERS = ("least_squares", "doubleml")
 
 
-def judged(kind: str, benchmark: Benchmark, method: str, bounds: np.ndarray) -> pd.DataFrame:
-    """A row a cohort, from [ATE or ATT, low or high, cohort]. A cohort with no interval has NaNs."""
+def judged(kind: str, benchmark: Benchmark, method: str, answers: np.ndarray) -> pd.DataFrame:
+    """A row a cohort, from [ATE or ATT, part, cohort]. A cohort with no interval has NaNs."""
     effect, t = benchmark.train["mu1"] - benchmark.train["mu0"], benchmark.train["t"]
     truths = effect.mean(axis=0), np.average(effect, axis=0, weights=t)
     columns = {}
-    for name, truth, (low, high) in zip(("ATE", "ATT"), truths, bounds, strict=True):
-        columns[f"{name} covered, %"] = np.where(
-            np.isnan(low), np.nan, 100 * ((low <= truth) & (truth <= high))
-        )
-        columns[f"{name} mean width"] = high - low
+    for name, truth, (_, _, low, high, _) in zip(("ATE", "ATT"), truths, answers, strict=True):
+        covered = np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))
+        columns |= {f"{name} covered, %": 100 * covered, f"{name} mean width": high - low}
+    value, se, _, _, supported = answers[0]
+    columns |= {"ATE flagged, %": 100 * (1 - supported), "Mean z": (value - truths[0]) / se}
     return pd.DataFrame({"Kind": kind, "Method": method, **columns})
 
 
@@ -30,37 +33,54 @@ def summary(cohorts: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return counts.join(groups.mean(numeric_only=True)).reset_index()
 
 
+def share(benchmark: Benchmark, method: str) -> Benchmark:
+    """The cohorts that a method runs on."""
+    return benchmark.part(0, SLOW_COHORTS if method == "doubleml" and benchmark.name in CONFOUNDERS else None)
+
+
+def cached(sets: dict[str, Benchmark], model: str) -> pd.DataFrame:
+    """Every cohort and method that has an answer."""
+    ours = f"{model}+pssam-estimates"
+    methods = [(f"{model}+pssam", ours, 0), (f"{model}+none", ours, 2), *((peer, peer, 0) for peer in PEERS)]
+    frames = []
+    for kind, whole in sets.items():
+        for name, source, first in methods:
+            benchmark = share(whole, name)
+            if (answers := benchmark.answers(source)) is not None:
+                none = np.isnan(answers).all()
+                own = np.full((2, 5, benchmark.count), np.nan) if none else answers[first : first + 2]
+                frames.append(judged(kind, benchmark, name, own))
+    return pd.concat(frames or [pd.DataFrame()])
+
+
 def main() -> None:
-    options = parser(__doc__)
+    options, kinds = parser(__doc__), (*KINDS, *CONFOUNDERS)
     options.add_argument("--rows", type=int, default=700, help="of each cohort; try the smallest allowed too")
     options.add_argument("--model", default="auto")
-    options.add_argument("--kinds", nargs="*", default=KINDS, choices=KINDS, help="to run; none only prints")
+    options.add_argument("--kinds", nargs="*", default=kinds, choices=kinds, help="to run; none only prints")
     options.add_argument("--refresh", action="store_true", help="run this project again, even if cached")
     args = options.parse_args()
     method = f"{args.model}+pssam"
-    key = f"{method}-intervals"
-    sets = {kind: Benchmark.simulate(kind, args.rows, COHORTS_PER_KIND) for kind in KINDS}
+    general = {kind: Benchmark.simulate(kind, args.rows, COHORTS_PER_KIND) for kind in KINDS}
+    hard = {kind: Benchmark.confounded(kind, COHORTS_PER_CONFOUNDER) for kind in CONFOUNDERS}
 
-    chosen = [sets[kind] for kind in args.kinds]
-    run_peer(args.peers, "doubleml", [one for one in chosen if not one.cached("doubleml").exists()])
+    chosen = [(general | hard)[kind] for kind in args.kinds]
+    for peer in PEERS:
+        shares = [share(one, peer) for one in chosen]
+        run_peer(args.peers, peer, [one for one in shares if not one.cached(peer).exists()])
     for benchmark in chosen:
-        if args.refresh or not benchmark.cached(key).exists():
+        if args.refresh or not benchmark.cached(f"{method}-estimates").exists():
             from benchmarks import ours
 
-            ours.run(method, benchmark, ours.intervals, benchmark.cached(key))
+            ours.run(method, benchmark, ours.estimates, benchmark.cached(f"{method}-estimates"))
 
-    frames = []
-    variants = (method, key, [0, 1]), (f"{args.model}+none", key, [2, 3]), ("doubleml", "doubleml", [0, 1])
-    for kind, benchmark in sets.items():
-        for name, source, estimates in variants:
-            if (answers := benchmark.answers(source)) is not None:
-                none = np.isnan(answers).all()
-                bounds = np.full((2, 2, benchmark.count), np.nan) if none else answers[estimates]
-                frames.append(judged(kind, benchmark, name, bounds))
-    if frames:
-        cohorts = pd.concat(frames)
+    if len(cohorts := cached(general, args.model)):
+        cohorts = cohorts.drop(columns="Mean z")
         publish(f"coverage-{args.rows}", summary(cohorts, ["Method"]), args.write)
         publish(f"coverage-{args.rows}-kinds", summary(cohorts, ["Kind", "Method"]), write=False)
+    if len(cohorts := cached(hard, args.model)):
+        table = summary(cohorts[cohorts.Method != f"{args.model}+none"], ["Kind", "Method"])
+        publish("confounders", table.drop(columns=table.filter(regex="ATT|Refused").columns), args.write)
 
 
 if __name__ == "__main__":

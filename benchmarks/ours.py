@@ -13,6 +13,7 @@ from pssam_lightning import pipeline
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.data.datasets.arrays import numbered
 from pssam_lightning.data.datasets.npz import REQUIRED, NpzDataModule
+from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.errors import DivergedError, InputError
 from pssam_lightning.models.model import Model
 from pssam_lightning.settings import Augment, Settings, model_settings
@@ -25,16 +26,23 @@ def effects(model: Model, metrics: dict[str, float], x_test: np.ndarray) -> np.n
     return np.diff(model.predict_outcomes(numbered(x_test))).ravel()
 
 
-def intervals(model: Model, metrics: dict[str, float], x_test: np.ndarray) -> np.ndarray:
-    """[ATE, ATT, and both without augmentation; low or high]."""
-    estimates = "ate", "att", "ate_unaugmented", "att_unaugmented"
-    return np.array([[metrics.get(f"{name}_{end}", np.nan) for end in ("low", "high")] for name in estimates])
+def estimates(model: Model, metrics: dict[str, float], x_test: np.ndarray) -> np.ndarray:
+    """[ATE, ATT, and both without augmentation; value, standard error, low, high, and 1 if supported]."""
+    rows = [
+        [*(f"{effect}{kind}{part}" for part in ("", "_se", "_low", "_high")), f"{effect}_supported"]
+        for kind in ("", "_unaugmented")
+        for effect in ("ate", "att")
+    ]
+    return np.array([[metrics.get(key, np.nan) for key in keys] for keys in rows])
 
 
 def fit(method: str, benchmark: Benchmark) -> Result:
     """`method` is a model and an augmentation, such as auto+pssam. The replicates train as one stack."""
     model, augment = method.split("+")
     settings = Settings(model=model_settings(model), augment=Augment(name=augment))
+    if benchmark.labelled:
+        x, t, y = (benchmark.train[key][..., 0] for key in ("x", "t", "yf"))
+        return pipeline.run(TableDataModule.from_arrays(numbered(x), y, t, categorical=["x1"]), settings)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.npz")
         np.savez(path, **{key: benchmark.train[key] for key in REQUIRED})
@@ -42,6 +50,9 @@ def fit(method: str, benchmark: Benchmark) -> Result:
 
 
 def _answers(method: str, benchmark: Benchmark, answer: Answer) -> list[np.ndarray | float]:
+    if benchmark.labelled and benchmark.count > 1:  # each has levels of its own, so they can't stack
+        parts = (benchmark.part(index, index + 1) for index in range(benchmark.count))
+        return [one for part in parts for one in _answers(method, part, answer)]
     answers: list[np.ndarray | float] = [np.nan] * benchmark.count
     try:
         result = fit(method, benchmark)

@@ -69,7 +69,7 @@ def doubleml() -> Task:
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     def intervals(x, t, y, x_test):
-        """[ATE or ATT, low or high]. The ATT reuses the ATE's predictions."""
+        """[ATE or ATT, part], as in `ours.estimates`. The ATT reuses the ATE's predictions."""
         np.random.seed(0)  # noqa: NPY002 (DoubleML draws its folds from the global generator)
         data = DoubleMLData.from_arrays(x, y, t)
         outcome = LGBMClassifier if is_binary(y) else LGBMRegressor
@@ -78,7 +78,18 @@ def doubleml() -> Task:
         predictions = {name: values[:, :, 0] for name, values in ate.predictions.items()}
         att = DoubleMLIRM(data, *learners, score="ATTE").set_sample_splitting(ate.smpls)
         att.fit(external_predictions={"d": predictions})
-        return np.vstack([ate.confint(), att.confint()])
+        return np.array([[*fit.coef, *fit.se, *fit.confint().iloc[0], 1] for fit in (ate, att)])
+
+    return intervals
+
+
+def least_squares() -> Task:
+    from statsmodels.api import OLS
+
+    def intervals(x, t, y, x_test):
+        """The treatment's coefficient, with the classical interval, stands for the ATE and the ATT."""
+        fit = OLS(y, np.column_stack([t, np.ones(len(t)), x])).fit()
+        return np.tile([fit.params[0], fit.bse[0], *fit.conf_int()[0], 1], (2, 1))
 
     return intervals
 
@@ -102,6 +113,7 @@ PEERS: dict[str, Callable[[], Task]] = {
     "bcf": bcf,
     "catenets": catenets,
     "doubleml": doubleml,
+    "least_squares": least_squares,
     "causalml_replace": lambda: causalml(replace=True),
     "causalml_no_replace": lambda: causalml(replace=False),
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import cohorts
+from benchmarks import cohorts, confounders
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / "benchmarks" / "cache"
@@ -27,6 +27,7 @@ class Benchmark:
     name: str
     train: Arrays
     test: Arrays
+    labelled: bool = False  # the first covariate is a category's code
 
     @classmethod
     def load(cls, folder: Path, name: str) -> "Benchmark":
@@ -43,15 +44,30 @@ class Benchmark:
         effect = stack("effect_test")
         return cls(f"{kind}-{rows}", train, {"x": stack("x_test"), "mu0": 0 * effect, "mu1": effect})
 
+    @classmethod
+    def confounded(cls, kind: str, count: int) -> "Benchmark":
+        draws = [confounders.draw(kind, FIRST_SEED + i) for i in range(count)]
+        x, t, y = (np.stack(arrays, axis=-1) for arrays in zip(*draws, strict=True))
+        train = {"x": x.astype(np.float32), "t": t, "yf": y, "mu0": 0 * y, "mu1": 0 * y}
+        return cls(kind, train, {"x": train["x"][:0]}, confounders.CONFOUNDERS[kind].labelled)
+
     @property
     def count(self) -> int:
         return self.train["t"].shape[-1]
 
     def part(self, start: int, stop: int | None) -> "Benchmark":
-        halves = self.train, self.test
-        return Benchmark(
-            self.name, *({k: v[..., start:stop] for k, v in h.items() if v.ndim > 1} for h in halves)
+        train, test = (
+            {key: values[..., start:stop] for key, values in half.items() if values.ndim > 1}
+            for half in (self.train, self.test)
         )
+        return Benchmark(self.name, train, test, self.labelled)
+
+    def with_dummies(self) -> np.ndarray:
+        """The training covariates, with a 0/1 column for each level of a category."""
+        x = self.train["x"]
+        if not self.labelled:
+            return x
+        return np.concatenate([x[:, :1] == np.unique(x[:, 0])[:, None], x[:, 1:]], axis=1)
 
     def cached(self, method: str) -> Path:
         """Keyed by the outcomes too, so that an answer is never scored against other data."""
@@ -74,7 +90,7 @@ def run_peer(python: Path, method: str, sets: Sequence[Benchmark], timeout: floa
     with tempfile.TemporaryDirectory() as folder:
         for one in sets:
             path = Path(folder, f"{one.name}.npz")
-            np.savez(path, x=one.train["x"], t=one.train["t"], y=one.train["yf"], x_test=one.test["x"])
+            np.savez(path, x=one.with_dummies(), t=one.train["t"], y=one.train["yf"], x_test=one.test["x"])
             command += [path, one.cached(method)]
         subprocess.run(command, cwd=ROOT, check=True, timeout=timeout)
 

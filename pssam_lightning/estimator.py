@@ -138,9 +138,10 @@ class EffectEstimator(_Method):
         if f"{name}_se" not in self.metrics_:
             names = [key.removesuffix("_se") for key in self.metrics_ if key.endswith("_se")]
             raise AttributeError(f"This fit has no estimate {name!r}. It has: {', '.join(names) or 'none'}.")
-        population = "att" if name.startswith("att") else "overlap" if name.startswith("overlap") else "ate"
-        if not self.metrics_.get(f"{population}_supported", 1):
-            warnings.warn(f"The data don't support an {population.upper()}. See the report.", stacklevel=3)
+        effect = next((key for key in ("att", "overlap_effect") if name[:3] == key[:3]), "ate")
+        if not self.metrics_.get(f"{effect}_supported", 1):
+            named = "an overlap-weighted effect" if effect == "overlap_effect" else f"an {effect.upper()}"
+            warnings.warn(f"The data don't support {named}. See the report.", stacklevel=3)
         return Estimate(*(self.metrics_[name + part] for part in ("", "_se", "_low", "_high")))
 
     @property

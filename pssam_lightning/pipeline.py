@@ -18,7 +18,7 @@ from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError
 from pssam_lightning.models.extent import Extent
-from pssam_lightning.models.held_out import fit_observation, fit_propensities
+from pssam_lightning.models.held_out import fit_observation, fit_propensities, predict_each_fold
 from pssam_lightning.models.model import Model
 from pssam_lightning.nn.isolation import threads, torch_defaults
 from pssam_lightning.nn.runner import Runner, progress_bars
@@ -56,6 +56,8 @@ def fit_stack(
                 outcomes=trained.final.held_out[index],
                 unaugmented=trained.unaugmented.held_out[index] if trained.unaugmented else None,
                 observation=observation[index],
+                each_fold=predict_each_fold(trained.final, folds, own),
+                each_fold_unaugmented=predict_each_fold(trained.unaugmented, folds, own),
                 tables={} if index else final.tables(folds[own]),
             )
         yield replace(fit, balanced=labelled_for_export(whole, labeller))

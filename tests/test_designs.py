@@ -189,7 +189,7 @@ def test_a_count_has_a_ratio_and_no_negative_or_absurd_prediction():
     y = rng.poisson(np.exp(x[:, 0] - 0.5) * (1 + t))
     estimator = fitted(x, y, t, settings={"augment": "copy"})
     ratio = estimator.estimate("mean_ratio")
-    assert ratio.low < 2 < ratio.high < 2.6
+    assert abs(ratio.value - 2) < 3 * ratio.se < 0.5
     assert estimator.predict_outcomes(x).min() == export.balanced_table(estimator.result_).outcome.min() == 0
     with pytest.warns(UserWarning, match="2 of these rows lie far outside .* row 2"):
         outcomes = estimator.predict_outcomes(np.array([[0, 0], [90, 0], [-90, 0]]))

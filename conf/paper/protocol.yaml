@@ -8,6 +8,7 @@ propensity:
   activation: relu
   init: 1.0
   ridges: []
+  trees: 0
   batch: 32
   rate: 1e-3
   anneal: false

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.analysis.results import Result
+from pssam_lightning.analysis.support import verdict
 from pssam_lightning.analysis.wording import Units, percent, plural
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Cohort
@@ -23,9 +24,7 @@ def sentence(result: Result, support: Support, finding: str) -> str:
     context = ["Simulated data."] * result.study.simulated
     if len(result.models) > 1:
         context.append(f"Replicate {result.first.replicate.number}, the first of {len(result.models):,}.")
-    if not support.allows(ATE):
-        context.append(f"The data don't support an ATE{'' if support.allows(ATT) else ' or an ATT'}.")
-    return " ".join([*context, finding])
+    return " ".join([*context, *verdict(support), finding])
 
 
 def effect_finding(study: Study, crossfit: CrossFit, units: Units, arm: int) -> str:
@@ -75,22 +74,6 @@ def _population(support: Support) -> str:
     }[support.lead]
 
 
-def overlap_warnings(support: Support) -> list[str]:
-    warnings = []
-    if not support.allows(ATE):
-        warnings.append(
-            f"Poor overlap: {percent(support.clipped)} of rows have a propensity so near 0 or 1 that it was "
-            "clipped, so the data don't support an ATE. Narrow the cohort to those who could have had "
-            "either treatment, or check for a covariate that fixes it."
-        )
-    if not support.allows(ATT):
-        warnings.append(
-            f"Poor overlap: {percent(support.treated_clipped)} of treated rows have next to no controls "
-            "like them, so the data don't support an ATT."
-        )
-    return warnings
-
-
 def balance_warnings(summary: pd.DataFrame, has_outcome: bool, versus: str = "") -> list[str]:
     """Judged on what the run is for: the weights behind the effect, or else the exported table."""
     warnings = []
@@ -114,7 +97,7 @@ def precision_warnings(study: Study, real: Cohort, crossfit: CrossFit) -> list[s
     """Reasons to doubt the intervals."""
     warnings = []
     carried: dict[int, list[str]] = {}
-    for effect in filter(crossfit.allows, crossfit.estimands):
+    for effect in filter(crossfit.overlaps, crossfit.estimands):
         scores = crossfit.scores(effect)
         shares = np.column_stack([scores.influence(arm) ** 2 for arm in range(1, crossfit.arms)])
         shares = (shares / shares.sum(0).clip(1e-300)).max(1)

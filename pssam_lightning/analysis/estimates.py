@@ -1,7 +1,8 @@
 """Each effect by each method, side by side."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,23 @@ import pandas as pd
 from pssam_lightning.analysis.results import Fit
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.types import Floats
+from pssam_lightning.inference.balance import pooled_sd, smd
 from pssam_lightning.inference.baselines import matched_effect, weighted_effect
 from pssam_lightning.inference.crossfit import CrossFit, Support
 from pssam_lightning.inference.matching import match
 from pssam_lightning.inference.populations import ATE, ATT
 from pssam_lightning.inference.simultaneous import simultaneous_level
-from pssam_lightning.inference.variance import Estimate
+from pssam_lightning.inference.variance import Estimate, normal_interval
 
 MEASURES = {"treated": "{} if treated", "control": "{} if not treated", "ratio": "{} ratio"}
-Row = tuple[str, str, int, Estimate]  # method, estimand, rows dropped
+
+
+class Row(NamedTuple):
+    method: str
+    estimand: str
+    estimate: Estimate
+    rows_dropped: int = 0
+    largest_smd: float = np.nan  # that is left in a matched sample
 
 
 def was_augmented(fit: Fit) -> bool:
@@ -40,12 +49,19 @@ def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Row]:
     ways = [
         match(crossfit.propensity[seen], t, arms, settings.matching, rng, strata) for arms in ((1, 0), (0, 1))
     ]
-    found = {}
+    x, found = crossfit.sample.x if seen.all() else crossfit.sample.x[seen], {}
+    scale = pooled_sd(x, t)
     for effect, used, wanted, whom in ((ATE, ways, len(t), "rows"), (ATT, ways[:1], t.sum(), "treated rows")):
         kept = sum(len(way.rows) for way in used)
         estimand = effect if kept == wanted else f"Effect in the {kept:,} of {wanted:,} {whom} that matched"
-        if matched := matched_effect(t, y, used, settings.matching.replace, strata):
-            found[effect] = "Matched", estimand, int(wanted - kept), matched
+        outcomes = crossfit.adjusted_outcomes(effect)[seen]
+        if matched := matched_effect(t, y, outcomes, used, settings.matching.replace, strata):
+            if (
+                kept == wanted
+            ):  # the correction's own error is not in that variance, and can be the larger part
+                matched = normal_interval(matched.value, max(matched.se, crossfit.effect(effect).se))
+            gaps = smd(x, t, np.sum([way.weight for way in used], axis=0), scale)
+            found[effect] = Row("Matched", estimand, matched, int(wanted - kept), float(np.abs(gaps).max()))
     return found
 
 
@@ -55,19 +71,21 @@ def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
     robust = {"Doubly robust": crossfit}
     if was_augmented(fit):
         robust = {"Doubly robust, with augmentation": crossfit}
-        if fit.unaugmented is not None:
-            robust = {"Doubly robust, no augmentation": replace(crossfit, outcomes=fit.unaugmented)} | robust
+        if plain := fit.unaugmented_crossfit:
+            robust = {"Doubly robust, no augmentation": plain} | robust
 
-    rows = []
+    rows, (low, high) = [], crossfit.outcome.limits
     for effect in crossfit.estimands:
-        found = [("Crude", "Unadjusted difference", 0, weighted_effect(real, real.weight, arm))]
+        found = [Row("Crude", "Unadjusted difference", weighted_effect(real, real.weight, arm))]
         found += [matched[effect]] if effect in matched else []
-        found.append(("Weighted", effect, 0, weighted_effect(real, crossfit.weights(effect), arm)))
-        found += [(method, effect, 0, source.effect(effect, arm)) for method, source in robust.items()]
+        found.append(Row("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
+        found += [Row(method, effect, source.effect(effect, arm)) for method, source in robust.items()]
         rows += [
-            {"effect": effect, "method": method, "estimand": estimand, **asdict(estimate)}
-            | {"rows_dropped": dropped, "supported": crossfit.allows(effect), "final": method == found[-1][0]}
-            for method, estimand, dropped, estimate in found
+            {"effect": effect, "method": row.method, "estimand": row.estimand}
+            | asdict(row.estimate.within(low - high, high - low))
+            | {"rows_dropped": row.rows_dropped, "supported": crossfit.allows(effect)}
+            | {"final": row is found[-1], "largest_smd": row.largest_smd}
+            for row in found
         ]
     return pd.DataFrame(rows)
 

@@ -14,6 +14,7 @@ from pssam_lightning.analysis.loss import loss_scenarios, loss_table
 from pssam_lightning.analysis.metrics import KEYS, arm_key
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
+from pssam_lightning.analysis.support import regions_table, support_warnings
 from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
 from pssam_lightning.core.outcome import Binary
@@ -56,7 +57,7 @@ class Findings:
 def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, ...]:
     """The one list that the report, the terminal, sweeps and Python all give."""
     study, fit = result.study, result.first
-    found = [*result.settings.trainer.cautions, *answer.overlap_warnings(fit.support)]
+    found = [*result.settings.trainer.cautions, *support_warnings(study, fit.replicate.encoding, fit.support)]
     for arm, label in enumerate(study.arms[1:], 1):
         summary = (balances[arm - 1] if balances else balance(fit, arm)).summary
         versus = f", for {label} against {study.arms[0]}" if len(study.arms) > 2 else ""
@@ -78,6 +79,7 @@ def analyse(result: Result) -> Findings:
             if fit.crossfit and contrasts[1:]
             else {}
         ),
+        "regions": regions_table(study, fit.replicate.encoding, fit.support),
         "rows": rows_table(study, fit.replicate),
         "loss": loss_table(study, fit.replicate.train),
         "missing": missing_table(study, fit.replicate),

@@ -11,7 +11,7 @@ from pssam_lightning.analysis.wording import listing, percent, plural
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
-from pssam_lightning.settings import Matching, Propensity
+from pssam_lightning.settings import Matching
 
 PACKAGES = ("pssam-lightning", "torch", "pytorch-lightning", "scikit-learn", "numpy", "pandas")
 EFFECTS = {
@@ -19,6 +19,10 @@ EFFECTS = {
     ATT: "the average effect on the treated (ATT)",
     OVERLAP: "the overlap-weighted effect",
 }
+BALANCING = (
+    "The weights were calibrated to balance the covariates, and any curve or product that the treatment or "
+    "the outcome followed, and the residuals were regressed on the same features."
+)
 
 
 def paragraph(result: Result, support: Support) -> str:
@@ -46,7 +50,7 @@ def paragraph(result: Result, support: Support) -> str:
             "Missing covariates were imputed by the mean with an indicator, or given their own level."
         )
     parts += _design(result)
-    parts.append(f"Propensity scores came from {_propensity(settings.propensity)}.")
+    parts.append(f"Propensity scores came from {_propensity(fit)}.")
     if (splits := settings.propensity_splits(*fit.replicate.train.x.shape)) > 1:
         parts.append(f"Out-of-fold scores were averaged over {splits} random splits.")
     parts += [_matching(settings.matching), *_augmentation(fit)]
@@ -87,13 +91,16 @@ def _design(result: Result) -> list[str]:
     return parts
 
 
-def _propensity(propensity: Propensity) -> str:
+def _propensity(fit: Fit) -> str:
+    propensity = fit.model.settings.propensity
     if propensity.classifier is not None:
         return f"a {type(propensity.classifier).__name__}"
-    blended = propensity.ridges and propensity.select
-    return "a neural network" + " and ridge logistic regressions, blended by held-out log loss" * bool(
-        blended
-    )
+    parts = [
+        "a neural network",
+        *["ridge logistic regressions"] * bool(propensity.ridges and propensity.select),
+    ]
+    parts += ["boosted trees"] * bool(fit.model.propensity and fit.model.propensity.trees)
+    return listing(parts) + ", blended by held-out log loss" * (len(parts) > 1)
 
 
 def _matching(matching: Matching) -> str:
@@ -134,18 +141,20 @@ def _estimation(fit: Fit, support: Support) -> list[str]:
             "There was no cross-fitting, so effects are means of in-sample predictions, without intervals."
         ]
     low, high = support.floors[1], 1 - support.floors[0]
-    effects = listing([EFFECTS[effect] for effect in support.estimands if support.allows(effect)])
-    unsupported = [f"an {effect}" for effect in support.estimands if not support.allows(effect)]
+    effects = listing([EFFECTS[effect] for effect in support.estimands if support.overlaps(effect)])
+    unsupported = [f"an {effect}" for effect in support.estimands if not support.overlaps(effect)]
     return [
         f"We estimated {effects} by augmented inverse probability weighting (doubly robust) on the real "
         f"rows, with {len(np.unique(fit.folds))}-fold cross-fitting and 95% intervals from the "
-        "influence function, widened for small samples with a t quantile and an allowance for bias.",
+        "influence function, with jackknife residuals and a t quantile for small samples.",
+        *[BALANCING] * bool(support.basis and support.basis.width),
         f"For the ATE, propensities were clipped to between {low:.3g} and {high:.4g}, which affected "
         f"{percent(support.clipped)} of rows; for the ATT, only above.",
         *[f"Overlap was too poor to support {' or '.join(unsupported)}."] * bool(unsupported),
+        *["A check of the residuals found the estimates still confounded."] * bool(support.leftover),
         "For comparison we give crude, weighted (normalised weights) and matched estimates. The last "
         "seek partners for every treated row (ATT) or every row (ATE), and have "
-        "Abadie and Imbens' standard errors."
+        "Abadie and Imbens' bias correction and standard errors."
         if has_matched_estimate(support)
         else "For comparison we give crude and weighted (normalised weights) estimates.",
     ]

@@ -1,6 +1,6 @@
 """The numbers of metrics.json."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 
@@ -50,9 +50,7 @@ def _flat(name: str, estimate: Estimate) -> dict[str, float]:
 
 def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    plain = None
-    if fit.unaugmented is not None and fit.model.settings.augment.active:
-        plain = replace(crossfit, outcomes=fit.unaugmented)
+    plain = fit.unaugmented_crossfit if fit.model.settings.augment.active else None
     for population in crossfit.estimands:
         (key, prefix), scores = KEYS[population], crossfit.scores(population)
         for arm in range(1, crossfit.arms):
@@ -65,7 +63,9 @@ def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
             metrics[f"{arm_key(key, study, arm)}_p"] = scores.p_value(arm)
     if not study.kind.has_noise:
         metrics["events"] = float(crossfit.events.sum())
-    return metrics | {f"{KEYS[name][0]}_supported": float(crossfit.allows(name)) for name in (ATE, ATT)}
+    return metrics | {
+        f"{KEYS[name][0]}_supported": float(crossfit.allows(name)) for name in crossfit.estimands
+    }
 
 
 def _losses(fit: Fit) -> dict[str, float]:

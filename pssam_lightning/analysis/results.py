@@ -9,7 +9,9 @@ from pssam_lightning.augment.matching import Matched
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.replicate import Replicate
+from pssam_lightning.inference.basis import Basis, find_bases
 from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.overlap import Overlap, judge_overlap
 from pssam_lightning.models.model import Model
 from pssam_lightning.settings import Settings
 
@@ -27,18 +29,39 @@ class Fit:
     unaugmented: Floats | None = None  # the same from a model that saw no synthetic row, where one was fitted
     observation: Floats | None = None  # the chance that the row's outcome is observed, if any is lost
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # what the model says of itself
+    each_fold: Floats | None = None  # [fold, row, arm], of the `scan_rows`, from the final model
+    each_fold_unaugmented: Floats | None = None
+
+    @cached_property
+    def _overlap_alone(self) -> Support:
+        real = self.replicate.train
+        trial = real.known_propensity is not None
+        if trial and (real.observed.all() or self.outcomes is None):  # then nothing confounds
+            return Support(real, self.propensity, basis=Basis.of(real.x[:, :0]))
+        bases = find_bases(real, self.replicate.encoding.pooled_codes(real.covariates))
+        overlap = Overlap() if trial else judge_overlap(real, bases)
+        return Support(real, self.propensity, basis=bases.whole, overlap=overlap)
 
     @cached_property
     def crossfit(self) -> CrossFit | None:
         """None without an outcome or without cross-fitting."""
         if self.outcomes is None or self.folds is None:
             return None
-        real, outcome = self.replicate.train, self.model.task.outcome
-        return CrossFit(real, self.propensity, self.outcomes, self.folds, outcome, self.observation)
+        support = self._overlap_alone
+        predictions = self.outcomes, self.folds, self.model.task.outcome, self.observation, self.each_fold
+        return CrossFit(
+            support.sample, self.propensity, *predictions, basis=support.basis, overlap=support.overlap
+        )
 
     @cached_property
+    def unaugmented_crossfit(self) -> CrossFit | None:
+        if self.crossfit is None or self.unaugmented is None:
+            return None
+        return self.crossfit.with_outcomes(self.unaugmented, self.each_fold_unaugmented)
+
+    @property
     def support(self) -> Support:
-        return self.crossfit or Support(self.replicate.train, self.propensity)
+        return self.crossfit or self._overlap_alone
 
     @property
     def notes(self) -> tuple[str, ...]:

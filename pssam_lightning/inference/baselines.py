@@ -8,6 +8,7 @@ from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.balance import arm_shares
 from pssam_lightning.inference.matching import Matches
+from pssam_lightning.inference.populations import own_arm
 from pssam_lightning.inference.variance import Estimate, Sampling, normal_interval
 
 
@@ -21,13 +22,20 @@ def weighted_effect(sample: Sample, weight: Floats, arm: int = 1) -> Estimate:
 
 
 def matched_effect(
-    t: Ints, y: Floats, directions: Sequence[Matches], replace: bool, strata: Ints | None = None
+    t: Ints,
+    y: Floats,
+    outcomes: Floats,
+    directions: Sequence[Matches],
+    replace: bool,
+    strata: Ints | None = None,
 ) -> Estimate | None:
     """The mean effect over the matched focal rows of one or both arms; None with fewer than two.
 
-    The variance is Abadie and Imbens' (2006), for the population's effect, with shared ties.
+    Predicted `outcomes`, [row, arm], correct for what still differs between partners (Abadie and Imbens,
+    2011). The variance is theirs (2006), for the population's effect, with shared ties.
     """
-    gaps = np.concatenate([(2 * m.focal - 1) * (y[m.rows] - m.partner_mean(y)) for m in directions])
+    pairs = [(m, y - outcomes[:, 1 - m.focal]) for m in directions]
+    gaps = np.concatenate([(2 * m.focal - 1) * (rest[m.rows] - m.partner_mean(rest)) for m, rest in pairs])
     if len(gaps) < 2:
         return None
     # Each outcome's noise enters the estimate with weight `total` squared. The spread of the gaps
@@ -37,8 +45,9 @@ def matched_effect(
     repeats = 1 if replace else len(directions)  # without replacement both directions find the same pairs
     variance = repeats * np.sum((gaps - gaps.mean()) ** 2)
     groups = np.zeros(len(t), int) if strata is None else strata
+    residuals = y - own_arm(outcomes, t)
     for arm in (t == 0, t == 1):
-        noise = _local_variance(y[arm], directions[0].score[arm], groups[arm])
+        noise = _local_variance(residuals[arm], directions[0].score[arm], groups[arm])
         variance += np.maximum(np.square(total) - repeats * counted, 0)[arm] @ noise
     return normal_interval(gaps.mean(), np.sqrt(variance) / len(gaps))
 

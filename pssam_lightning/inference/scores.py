@@ -9,6 +9,7 @@ from pssam_lightning.core.types import Flags, Floats
 from pssam_lightning.inference.variance import Estimate, Sampling
 
 UNSEEN_EVENTS = 3  # so that 0 events in n rows give a limit near the rule of three's 3/n
+PLENTY_OF_EVENTS = 15  # past which an arm's own events show its variance
 
 
 @dataclass(frozen=True)
@@ -20,38 +21,54 @@ class Scores:
     residual_weights: Floats  # [row, arm]: what a unit of the row's outcome adds to each score
     outcome: Outcome = field(default_factory=Continuous)
     sampling: Sampling = field(default_factory=Sampling)
+    excess: Floats | None = None  # what each residual would gain had its cluster been left out of its fit
 
-    def average(self, values: Floats) -> tuple[float, Floats]:
-        """The population's mean of a column of scores, and each row's influence on it."""
+    def average(self, arms: Floats) -> tuple[float, Floats]:
+        """The population's mean of a combination of the arms, and each row's influence on it."""
+        values = self.values @ arms
         value = values.sum() / self.weight.sum()
+        if self.excess is not None:
+            values = values + self.residual_weights @ arms * self.excess
         return float(value), (values - value * self.weight) / self.weight.mean()
+
+    def _only(self, arm: int) -> Floats:
+        return np.eye(self.values.shape[1])[arm]
 
     def differences(self, arm: int = 1, against: int = 0) -> Floats:
         return self.values[:, arm] - self.values[:, against]
 
     def influence(self, arm: int = 1, against: int = 0) -> Floats:
-        return self.average(self.differences(arm, against))[1]
+        return self.average(self._only(arm) - self._only(against))[1]
 
     def _difference(self, arm: int, against: int) -> tuple[float, Floats, float]:
-        return *self.average(self.differences(arm, against)), self._unseen()[[arm, against]].sum()
+        return *self.average(self._only(arm) - self._only(against)), self._unseen()[[arm, against]].sum()
 
     def contrast(self, arm: int = 1, against: int = 0, level: float = 0.95) -> Estimate:
-        return self.sampling.interval(*self._difference(arm, against), level)
+        low, high = self.outcome.limits
+        return self.sampling.interval(*self._difference(arm, against), level).within(low - high, high - low)
 
     def p_value(self, arm: int = 1, against: int = 0) -> float:
         return self.sampling.p_value(*self._difference(arm, against))
 
     def mean(self, arm: int) -> Estimate:
-        estimate = self.sampling.interval(*self.average(self.values[:, arm]), self._unseen()[arm])
+        estimate = self.sampling.interval(*self.average(self._only(arm)), self._unseen()[arm])
         return estimate.within(*self.outcome.limits)
 
     def ratio(self, arm: int = 1, against: int = 0) -> Estimate | None:
-        """The interval is symmetric in logs. None unless both means are positive."""
-        (top, above), (bottom, below) = (self.average(self.values[:, one]) for one in (arm, against))
+        """None unless both means are positive.
+
+        The interval is symmetric in logs, except that it leaves out 1 just where the difference's leaves
+        out 0. Where it wouldn't, its nearer limit is Miettinen's, which rests on the difference's test.
+        """
+        (top, above), (bottom, below) = (self.average(self._only(one)) for one in (arm, against))
         if min(top, bottom) <= 0:
             return None
         unseen = np.minimum(self._unseen()[[arm, against]] / np.square([top, bottom]), 1).sum()
         log = self.sampling.interval(np.log(top / bottom), above / top - below / bottom, unseen)
+        difference = self.contrast(arm, against)
+        if (difference.low * difference.high > 0) != (log.low * log.high > 0):
+            side = "low" if top > bottom else "high"
+            log = replace(log, **{side: log.value * getattr(difference, side) / (top - bottom)})
         if log.high > 700:
             return None
         ratio, low, high = np.exp([log.value, log.low, log.high]).tolist()
@@ -68,4 +85,6 @@ class Scores:
         if self.outcome.has_noise:
             return np.zeros(weights.shape[1])
         sizes = weights.sum(0) ** 2 / np.maximum((weights**2).sum(0), 1e-300)
-        return UNSEEN_EVENTS / (sizes + 2) ** 2
+        risks = (self.values.sum(0) / self.weight.sum()).clip(0, 1)
+        scarcity = (1 - sizes * np.minimum(risks, 1 - risks) / PLENTY_OF_EVENTS).clip(0)
+        return UNSEEN_EVENTS * scarcity / (sizes + 2) ** 2

@@ -13,7 +13,7 @@ DRAWS = 100_000
 def simultaneous_level(scores: Scores, pairs: Sequence[tuple[int, int]]) -> float:
     """The level that each interval needs for all to cover 95% of the time, by the largest of their errors."""
     deviations = np.column_stack(
-        [scores.sampling.deviations(scores.average(arm)[1]) for arm in scores.values.T]
+        [scores.sampling.deviations(scores.average(arm)[1]) for arm in np.eye(scores.values.shape[1])]
     )
     covariance = deviations.T @ deviations
     errors = np.random.default_rng(0).multivariate_normal(np.zeros(len(covariance)), covariance, DRAWS)

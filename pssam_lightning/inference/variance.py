@@ -65,15 +65,12 @@ class Sampling:
     def spread(self, influence: Floats, unseen: float = 0.0) -> tuple[float, float]:
         """The scale and the degrees of freedom of the t distribution that an estimate's error follows.
 
-        The degrees cover the noise in the standard error. The factor, set on simulated cohorts, covers the
-        confounding that regularised models leave when they have little to learn from. `unseen` is a further
-        variance, which the interval allows for and the standard error doesn't hold.
+        The degrees are Satterthwaite's: few where a few rows carry the variance, which is then uncertain.
+        `unseen` is a further variance, which the interval allows for and the standard error doesn't hold.
         """
         squares = self.deviations(influence) ** 2
         freedom = max(FEWEST_DEGREES, 2 * len(squares) / (np.var(squares / (squares.mean() or 1)) + 1e-12))
-        freedom = min(freedom, self.freedom)
-        factor = 1 + 4 / freedom + 2 / len(influence) ** 0.5
-        return float(factor * np.sqrt(squares.sum() + unseen)), float(freedom)
+        return float(np.sqrt(squares.sum() + unseen)), float(min(freedom, self.freedom))
 
     def interval(self, value: float, influence: Floats, unseen: float = 0.0, level: float = 0.95) -> Estimate:
         scale, freedom = self.spread(influence, unseen)
@@ -84,3 +81,17 @@ class Sampling:
         """Two-sided. It is under 0.05 just where the interval leaves out 0."""
         scale, freedom = self.spread(influence, unseen)
         return float(2 * stdtr(freedom, -abs(value) / (scale or 1e-300)))
+
+
+def design_effects(residual: Floats, x: Floats, cluster: Ints | None) -> Floats:
+    """Moulton's factors: how many times clusters raise the variance of a residual's slope on each column."""
+    if cluster is None or (sizes := np.bincount(cluster)).max() == 1:
+        return np.ones(x.shape[1])
+    chance = np.count_nonzero(sizes) / len(
+        cluster
+    )  # the share of a variance that noise puts between clusters
+    centred = x - x.mean(0)
+    between = np.array([np.bincount(cluster, column) ** 2 @ (1 / sizes.clip(1)) for column in centred.T])
+    alike = ((between / ((centred**2).sum(0) + 1e-12) - chance) / (1 - chance)).clip(0, 1)
+    whole = (np.bincount(cluster, residual) ** 2).sum() / (residual @ residual + 1e-12)
+    return 1 + max(whole - 1, 0) * alike

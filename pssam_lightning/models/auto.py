@@ -9,20 +9,23 @@ import torch
 from torch import Tensor
 
 from pssam_lightning.core.folds import Fold, by_replicate
-from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import pair_propensity
+from pssam_lightning.inference.populations import own_arm
 from pssam_lightning.models.base import (
     Fitted,
     Learner,
     State,
+    apply,
     effects_of,
     held_out_predictions,
     learner_for,
     with_effects,
 )
 from pssam_lightning.models.blending import effect_correction, outcome_weights
+from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Auto
 
@@ -47,24 +50,68 @@ class BlendLearner(Learner):
         blend = Blend(self.task, fitted, torch.from_numpy(weights), torch.from_numpy(correction))
         if self.settings.select:
             folds = [fold.observed() for fold in folds]
-            predicted = held_out_predictions(blend.each_candidate, folds)
-            for place in by_replicate(folds):
-                weights[place], correction[place] = self._mix(folds[place], np.concatenate(predicted[place]))
+            blend = self._mixed(blend, folds, start if isinstance(start, Blend) else None)
         return blend
 
-    def _mix(self, folds: Sequence[Fold], outcomes: Floats) -> tuple[Floats, list[tuple[float, float]]]:
-        """From one replicate's held-out [row, arm, candidate]."""
+    def _mixed(self, blend: "Blend", folds: Sequence[Fold], start: "Blend | None") -> "Blend":
+        """Held-out rows weigh the candidates, then any trees, then the effect against a constant."""
+        places, predicted = by_replicate(folds), held_out_predictions(blend.each_candidate, folds)
+        held_out, blended, each = [self._held_out(folds[place]) for place in places], [], []
+        for place, rows in zip(places, held_out, strict=True):
+            outcomes = np.concatenate(predicted[place])
+            weights = outcome_weights(outcomes, rows.t, rows.y, rows.weight)
+            blend.weights[place] = torch.from_numpy(weights)
+            blended.append(outcomes @ weights)
+            if start is None and self.settings.trees:
+                each += self._trees(blend.take(place), folds[place], rows.y - own_arm(blended[-1], rows.t))
+        trees = Boosted.stack(each) if start is None else start.trees
+        if trees is not None:
+            trees = replace(trees, share=torch.zeros_like(trees.share))
+            added = apply(trees.predict, [fold.sample.x[fold.held_out] for fold in folds])
+        for place, rows, outcomes in zip(places, held_out, blended, strict=True):
+            if trees is not None and (extra := np.concatenate(added[place])).any():
+                share = outcome_weights(
+                    np.stack([outcomes, outcomes + extra], 2), rows.t, rows.y, rows.weight
+                )[1]
+                trees.share[place], outcomes = share, outcomes + share * extra
+            blend.correction[place] = torch.from_numpy(
+                np.array(self._corrections(folds[place], rows, outcomes))
+            )
+        return replace(blend, trees=trees)
+
+    def _held_out(self, folds: Sequence[Fold]) -> Sample:
+        """One replicate's rows in the order of its folds, without covariates."""
         rows = Sample.join([replace(f.sample, x=f.sample.x[:, :0]).take(f.held_out) for f in folds])
+        return replace(rows, y=self.task.outcome.capped(rows.y, rows.t))
+
+    def _trees(self, blend: "Blend", folds: Sequence[Fold], residuals: Floats) -> list[State | None]:
+        """They serve every arm alike, so they sharpen the outcome and leave the effect to the candidates."""
+        places = at_most(np.arange(len(residuals)), MOST_ROWS, folds[0].rng("patterns"))
+        rows = folds[0].sample.take(np.concatenate([fold.held_out for fold in folds])[places])
+        if not (columns := patterned_columns(rows, residuals[places, None])):
+            return [None] * len(folds)
+        training = [fold.sample.take(at_most(fold.train, MOST_ROWS, fold.rng("trees"))) for fold in folds]
+        fitted = apply(blend.predict, [own.x for own in training], [own.chances for own in training])
+        left = [
+            self.task.outcome.capped(s.y, s.t) - own_arm(mu, s.t)
+            for s, mu in zip(training, fitted, strict=True)
+        ]
+        return [
+            grown(own.x, columns, rest[:, None], own.weight[:, None], self.settings.trees)
+            for own, rest in zip(training, left, strict=True)
+        ]
+
+    def _corrections(
+        self, folds: Sequence[Fold], rows: Sample, outcomes: Floats
+    ) -> list[tuple[float, float]]:
         numbers = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
-        t, y, chances = rows.t, self.task.outcome.capped(rows.y, rows.t), rows.chances.astype(float)
-        weights = outcome_weights(outcomes, t, y, rows.weight)
-        blended, corrections = outcomes @ weights, []
+        corrections = []
         for arm in range(1, self.task.arms):
-            pair = (t == 0) | (t == arm)
-            chance = pair_propensity(chances[pair], arm)
-            columns = t[pair] == arm, y[pair], chance, numbers[pair], rows.weight[pair]
-            corrections.append(effect_correction(blended[pair][:, [0, arm]], *columns))
-        return weights, corrections
+            pair = (rows.t == 0) | (rows.t == arm)
+            chance = pair_propensity(rows.chances[pair].astype(float), arm)
+            columns = rows.t[pair] == arm, rows.y[pair], chance, numbers[pair], rows.weight[pair]
+            corrections.append(effect_correction(outcomes[pair][:, [0, arm]], *columns))
+        return corrections
 
     def restore(self, state: State) -> "Blend":
         fitted = {
@@ -73,7 +120,7 @@ class BlendLearner(Learner):
             )
             for label, learner in self.candidates().items()
         }
-        return Blend(self.task, fitted, state["weights"], state["correction"])
+        return Blend(self.task, fitted, state["weights"], state["correction"], Boosted.restore(state))
 
 
 @dataclass(frozen=True)
@@ -82,6 +129,7 @@ class Blend(Fitted):
     candidates: dict[str, Fitted]
     weights: Tensor  # [fold, candidate]
     correction: Tensor  # [fold, arm - 1, 2]: the share of each effect that is kept, and the constant added
+    trees: Boosted | None = None
 
     def each_candidate(self, x: Tensor, propensity: Tensor) -> Tensor:
         """[fold, row, arm, candidate]"""
@@ -89,13 +137,16 @@ class Blend(Fitted):
 
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
         outcomes = (self.each_candidate(x, propensity) * self.weights[:, None, None]).sum(3)
+        if self.trees is not None:
+            outcomes = outcomes + self.trees.share[:, None, None] * self.trees.predict(x)
         kept, constant = self.correction[:, None].unbind(3)
         changes = (kept - 1) * effects_of(outcomes) + constant
         return self.task.outcome.bounded(with_effects(outcomes, changes, propensity))
 
     def take(self, folds: slice) -> "Blend":
         candidates = {label: model.take(folds) for label, model in self.candidates.items()}
-        return Blend(self.task, candidates, self.weights[folds], self.correction[folds])
+        trees = self.trees and self.trees.take(folds)
+        return Blend(self.task, candidates, self.weights[folds], self.correction[folds], trees)
 
     def state(self) -> State:
         parts = {
@@ -103,6 +154,7 @@ class Blend(Fitted):
             for label, model in self.candidates.items()
             for key, part in model.state().items()
         }
+        parts |= self.trees.state() if self.trees else {}
         return parts | {"weights": self.weights, "correction": self.correction}
 
     def tables(self, folds: Sequence[Fold]) -> dict[str, pd.DataFrame]:
@@ -112,4 +164,7 @@ class Blend(Fitted):
             "Weight in the outcome": [*weights, 0.0],
             "Weight in the effect": [*(kept * weights), 1 - kept],
         }
-        return {"blend": pd.DataFrame(table)}
+        blend = pd.DataFrame(table)
+        if self.trees is not None:
+            blend.loc[len(blend)] = "trees, on top", float(self.trees.share[0]), 0.0
+        return {"blend": blend}

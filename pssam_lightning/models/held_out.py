@@ -11,8 +11,9 @@ from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError
+from pssam_lightning.inference.basis import scan_rows
 from pssam_lightning.inference.populations import own_arm
-from pssam_lightning.models.base import Fitted, held_out_predictions, learner_for
+from pssam_lightning.models.base import Fitted, apply, held_out_predictions, learner_for
 from pssam_lightning.models.propensity import FittedPropensity, PropensityLearner
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Settings
@@ -75,6 +76,18 @@ def fit_outcomes(
     ]
     check_finite(f"{settings.name} model", folds, sane)
     return Outcomes(model, [out_of_fold(folds[place], predicted[place]) for place in places])
+
+
+def predict_each_fold(outcomes: Outcomes | None, folds: Sequence[Fold], own: slice) -> Floats | None:
+    """[fold, row, arm]: what every fold of one replicate predicts for the same `scan_rows`."""
+    if outcomes is None or len(folds[own]) == 1:
+        return None
+    rows = scan_rows(folds[own][0].sample)
+    xs, chances = (
+        [folds[own][0].sample.x[rows]] * len(folds[own]),
+        [f.sample.chances[rows] for f in folds[own]],
+    )
+    return np.array(apply(outcomes.model.take(own).predict, xs, chances))
 
 
 def fit_observation(folds: Sequence[Fold], task: Task, runner: Runner) -> list[Floats | None]:

@@ -26,7 +26,7 @@ class Cell:
     se: float | None
     p: float | None = None
     interval: tuple[float, float] | None = None
-    supported: bool = True  # by the arms' overlap
+    supported: bool = True  # by the arms' overlap, and by the check for confounding that is left
 
     @classmethod
     def of(cls, scores: pd.DataFrame, key: str) -> "Cell | None":
@@ -51,7 +51,7 @@ class Cell:
             text += f" (95% interval {number(self.interval[0])} to {number(self.interval[1])})"
         if self.p is not None:
             text += " (p<0.001)" if self.p < 0.001 else f" (p={self.p:.3f})"
-        return text if self.supported else f"{text}, not supported: poor overlap"
+        return text if self.supported else f"{text}, not supported"
 
 
 def effect_keys(scores: pd.DataFrame) -> list[str]:

@@ -187,6 +187,7 @@ class Auto(ModelSettings):
         default_factory=_candidates
     )  # a model's name or settings; None for off
     select: bool = True  # choose steps and weights by held-out error
+    trees: int = option(30, 0, 1000)  # boosted on any curve or product that the blend's held-out errors show
 
     def __post_init__(self) -> None:
         if not self.chosen():

@@ -33,6 +33,7 @@ class Propensity(Section):
     sparsity: float = option(0.03)
     decay: float = option(0.001)
     select: bool = True  # choose the step and the blend by held-out loss
+    trees: int = option(30, 0, 1000)  # boosted on any curve or product that the blend's held-out errors show
     splits: int | None = option(None, 1, 20)  # to average out-of-fold scores over; more on small tables
     classifier: Any = None  # a scikit-learn classifier to use instead
 

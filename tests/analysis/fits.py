@@ -71,7 +71,9 @@ def finished(frame=None, outcome="continuous", logit=lambda x: 0.7 * x - 0.8, sl
     if balanced.synthetic:
         made = replace(balanced.synthetic, propensity=chances[balanced.unmatched[0]])
         balanced = replace(balanced, synthetic=made)
-    unaugmented = None if outcomes is None else outcomes + 0.05 * settings.augment.active
+    unaugmented = (
+        None if outcomes is None else outcomes + 0.05 * settings.augment.active * np.sin(9 * x[:, :1])
+    )
     folds = folds if settings.folds > 1 else None
     fit = Fit(Replicate(1, encoding, real), model, folds, chances, balanced, outcomes, unaugmented)
     return Result(study, settings, fit, (model,), pd.DataFrame({"rows": [len(x)]}))

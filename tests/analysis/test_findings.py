@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from pssam_lightning.analysis.findings import analyse
 from pssam_lightning.analysis.wording import number
 from pssam_lightning.core.study import Exclusion
 from pssam_lightning.errors import InputError
+from pssam_lightning.report import render
 from pssam_lightning.settings import Augment, Matching, Propensity, Report
 from pssam_lightning.settings.models import OwnLearner
 from tests.analysis.fits import finished, table, with_fit, with_outcome
@@ -85,10 +87,51 @@ def test_table_one_is_in_the_users_units(result, findings):
     assert features.treated_before["dose: missing"] == pytest.approx(treated.dose.isna().mean())
 
 
-def test_weighted_balance_uses_inverse_propensities(result, findings):
-    real, p = result.first.replicate.train, result.first.propensity[:, 1]
-    expected = np.average(real.covariates.age, weights=(1 - real.t) / (1 - p))
-    assert findings.tables["table1"].control_weighted[0] == pytest.approx(expected)
+def test_the_weights_balance_even_with_a_useless_propensity(result):
+    findings = analyse(with_fit(result, propensity=np.tile([0.7, 0.3], (800, 1))))
+    table = findings.tables["table1"]
+    assert table.smd_before.abs().max() > 0.5 and table.smd_weighted.abs().max() < 1e-3
+
+
+def test_balance_that_cannot_be_had_is_reported():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(70, 60))).add_prefix("x")
+    assert any(text.startswith("Balance fails after weighting") for text in analyse(finished(wide)).warnings)
+
+
+def test_a_matched_sample_that_stays_unbalanced_is_corrected_and_marked():
+    findings = analyse(finished(table(300), logit=lambda x: x + 1.5, matching=Matching(100)))
+    crude, matched = findings.tables["estimates"].query("effect == 'ATT'").iloc[:2].itertuples()
+    assert crude.low > 2 and matched.low < 2 < matched.high and matched.largest_smd > 0.5
+    assert f"Balance fails: an SMD of {matched.largest_smd:.2f} is left" in render(findings)
+
+
+@pytest.mark.parametrize(
+    ("sign", "lacks", "lead"), [(-1, "new", "the ATT"), (1, "old", "the overlap-weighted effect")]
+)
+def test_a_region_without_an_arm_is_named_and_counted(sign, lacks, lead):
+    frame = table().assign(age=lambda rows: rows.age.round())
+    frail = (frame.age >= 65).to_numpy()
+    result = finished(frame, logit=lambda x: np.where(frail, 30 * sign, -sign))
+    findings = analyse(with_fit(result, propensity=np.full((800, 2), 0.5)))
+    assert findings.warnings[0].startswith(
+        f"No overlap where age is 65 or more: none of these {frail.sum()} rows "
+        f"({frail.mean():.1%} of all) had drug = {lacks},"
+    )
+    assert findings.warnings[0].endswith(f"Quote {lead} instead.") and lead in findings.sentence
+    assert f"The {frail.sum()} rows where age is 65 or more lack drug = {lacks}" in render(findings)
+
+
+def test_confounding_that_is_left_supports_no_effect():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 6)), columns=list("abcdef"))
+    hidden = (frame.a * frame.b * frame.c).to_numpy()
+    result = finished(frame, logit=lambda x: hidden)
+    result = with_fit(result, propensity=np.full((2000, 2), 0.5))
+    findings = analyse(with_outcome(result, result.first.replicate.train.y + hidden))
+    assert (
+        findings.sentence.startswith("Adjustment failed") and not findings.tables["estimates"].supported.any()
+    )
+    assert re.search(r"Adjustment failed.*most likely in [abc], [abc] and [abc]\.", findings.warnings[0])
+    assert "The data don't support it" in render(findings) and "still confounded" in findings.methods
 
 
 def test_a_varying_effect_is_found_with_its_driver(findings):
@@ -136,9 +179,6 @@ def test_warnings(result, findings):
     *_, carried, from_table, from_run = analyse(wild).warnings
     assert carried.startswith("The row with patient = 70123 carries")
     assert (from_table, from_run) == ("From the table.", "From the run.")
-
-    unadjusted = analyse(with_fit(result, propensity=np.tile([0.7, 0.3], (800, 1)))).warnings[0]
-    assert unadjusted.startswith("Balance fails after weighting") and "'age'" in unadjusted
 
     rare = with_outcome(finished(outcome="binary"), (real.t * real.t.cumsum() <= 3) * (real.ids % 2 | real.t))
     assert any("result = dead in 3 of" in w and "drug = new" in w for w in analyse(rare).warnings)

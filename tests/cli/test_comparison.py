@@ -63,7 +63,7 @@ def test_rows_are_labelled_by_what_tells_them_apart():
 
 def test_an_effect_keeps_its_own_error_and_its_doubt(evaluate):
     job({"ate": [3.0, 3.002], "ate_se": [0.5, 0.7], "ate_low": 2, "ate_high": 4, "ate_supported": 0})
-    assert "3.001 ± 0.600, not supported: poor overlap" in evaluate("run=sweep").out
+    assert "3.001 ± 0.600, not supported" in evaluate("run=sweep").out
 
 
 def test_unfinished_foreign_and_damaged_jobs_never_count(evaluate):

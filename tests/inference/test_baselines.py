@@ -8,12 +8,14 @@ from pssam_lightning.inference.matching import match
 from pssam_lightning.settings import Matching
 
 
-def matched(p, t, y, arms, settings):
+def matched(p, t, y, arms, settings, outcomes=None):
     ways = [
         match(np.column_stack([1 - p, p]), t, (arm, 1 - arm), settings, np.random.default_rng(0))
         for arm in arms
     ]
-    return matched_effect(t, y, ways, settings.replace)
+    return matched_effect(
+        t, y, np.zeros((len(t), 2)) if outcomes is None else outcomes, ways, settings.replace
+    )
 
 
 def test_equal_weights_give_the_difference_of_means():
@@ -51,6 +53,18 @@ def test_the_standard_error_is_the_spread_over_cohorts(arms, neighbours, tied):
         y = 2 * x + t * (1 + x) + rng.normal(size=500) * (1 + t)
         estimates.append(matched(expit(1.5 * x), t, y, arms, Matching(neighbours)))
     assert np.mean([e.se for e in estimates]) == pytest.approx(np.std([e.value for e in estimates]), rel=0.1)
+
+
+def test_predicted_outcomes_remove_the_bias_of_poor_matches():
+    """Forty neighbours among eleven controls are all of them, so plain matching gives the crude effect."""
+    rng = np.random.default_rng(0)
+    t = np.repeat([0, 1], [11, 89])
+    x = rng.normal(size=100) + 2 * t
+    y, p = 3 * x + t + 0.1 * rng.normal(size=100), expit(x)
+    plain = matched(p, t, y, [1], Matching(40))
+    corrected = matched(p, t, y, [1], Matching(40), np.column_stack([3 * x, 3 * x + 1]))
+    assert plain.value == pytest.approx(y[11:].mean() - y[:11].mean()) and plain.value > 5
+    assert corrected.low < 1 < corrected.high < 1.2
 
 
 def test_no_match_gives_no_estimate():

@@ -32,7 +32,7 @@ def seeded():
 def test_ate_worked_example():
     scores = ate_scores(T, Y, OUTCOMES, P)
     np.testing.assert_allclose(scores.differences(), [3 + 1 / 0.5, 1, 1 - 1 / 0.5, 3 + 1 / 0.8])
-    value, influence = scores.average(scores.differences())
+    value, influence = scores.average(np.array([-1, 1]))
     assert value == pytest.approx(2.3125)
     np.testing.assert_allclose(influence, [2.6875, -1.3125, -3.3125, 1.9375])
 
@@ -40,7 +40,7 @@ def test_ate_worked_example():
 def test_att_worked_example():
     scores = att_scores(T, Y, OUTCOMES, P)
     np.testing.assert_allclose(scores.differences(), [4, 1, -1, 0.25])
-    value, influence = scores.average(scores.differences())
+    value, influence = scores.average(np.array([-1, 1]))
     assert value == pytest.approx(2.125)
     np.testing.assert_allclose(influence, [3.75, -2.25, -2, 0.5])
 
@@ -71,7 +71,7 @@ def test_equals_doubleml(scores, expected):
 def test_interval_worked_example():
     """Squares of 1 and 9, half each: mean 5 and variance 16, so 2 x 16 x 25 / 16 = 50 degrees of freedom."""
     estimate = Sampling().interval(2.0, np.tile([1.0, -1, 3, -3], 4))
-    margin = 2.008559 * (1 + 4 / 50 + 2 / 4) * np.sqrt(5 / 15)
+    margin = 2.008559 * np.sqrt(5 / 15)
     assert (estimate.low, estimate.high) == pytest.approx((2 - margin, 2 + margin), abs=1e-5)
 
 
@@ -116,9 +116,7 @@ def test_risk_ratio_in_a_trial_has_the_textbook_interval():
     scores = ate_scores(t, y, np.tile([0.2, 0.3], (1000, 1)), np.full(1000, 0.5))
     se, ratio = np.sqrt(1 / 150 - 1 / 500 + 1 / 100 - 1 / 500), scores.ratio()
     assert (ratio.value, ratio.se) == pytest.approx((1.5, 1.5 * se), rel=1e-3)
-    assert np.log([1.5 / ratio.low, ratio.high / 1.5]) == pytest.approx(
-        1.96 * se * (1 + 2 / 1000**0.5), rel=0.03
-    )
+    assert np.log([1.5 / ratio.low, ratio.high / 1.5]) == pytest.approx(1.96 * se, rel=0.03)
     assert scores.mean(1).se == pytest.approx(np.sqrt(0.3 * 0.7 / 500), rel=1e-3)
 
 
@@ -126,6 +124,26 @@ def test_risks_stay_within_zero_and_one():
     scores = ate_scores(T, np.array([1.0, 1, 0, 0]), np.full((4, 2), 0.5), np.array([0.1, 0.1, 0.9, 0.9]))
     assert (scores.mean(1).value, scores.mean(1).high, scores.mean(0).low) == (1, 1, 0)
     assert scores.ratio() is None
+
+
+def test_a_risk_difference_stays_within_one():
+    t, y = np.repeat([1, 0], 30), np.repeat([1.0, 0, 0], [29, 1, 30])
+    estimate = ate_scores(t, y, np.tile([0.0, 0.97], (60, 1)), np.full(60, 0.5)).contrast()
+    assert estimate.value == pytest.approx(29 / 30) and estimate.high == 1
+
+
+def test_the_ratio_leaves_out_one_just_where_the_difference_leaves_out_zero():
+    verdicts = set()
+    for treated, control in np.ndindex(25, 25):
+        t = np.repeat([1, 0], [700, 300])
+        y = np.repeat([1.0, 0, 1, 0], [treated + 1, 699 - treated, control + 1, 299 - control])
+        scores = ate_scores(t, y, np.full((1000, 2), y.mean()), np.full(1000, 0.7))
+        difference, ratio = scores.contrast(), scores.ratio()
+        assert ratio.low < ratio.value < ratio.high
+        verdicts.add(
+            (difference.low < 0 < difference.high, ratio.low < 1 < ratio.high, scores.p_value() > 0.05)
+        )
+    assert verdicts == {(True, True, True), (False, False, False)}
 
 
 def test_clipping_follows_a_rare_treatment():

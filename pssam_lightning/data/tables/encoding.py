@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.core.study import Layout
-from pssam_lightning.core.types import Floats
+from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.features import Labels, Numbers, fit_column
 from pssam_lightning.data.tables.marks import refuse_doubtful
@@ -118,6 +118,11 @@ class Encoding:
         for part, span, column in self._recoded(frame):
             part.transform(column, x[:, span])
         return x
+
+    def pooled_codes(self, frame: pd.DataFrame) -> list[Ints]:
+        """What pooling hides from the features: for each column with rare labels, which one a row has."""
+        pairs = ((part, column) for part, _, column in self._beside(frame))
+        return [part.pooled_codes(own) for part, own in pairs if isinstance(part, Labels) and part.pooled]
 
     def notes(self, frame: Any) -> tuple[str, ...]:
         """What `transform` has to make up for these rows: gaps, and labels that training didn't have."""

@@ -180,6 +180,12 @@ class Labels:
         out[:] = levels[:, None] == np.arange(self._first, len(self.shares))
         out[levels < 0] = self.shares[self._first :]
 
+    def pooled_codes(self, column: pd.Series) -> Ints:
+        """For each training cell, which of the pooled labels it has, or -1."""
+        codes, labels = cells.read_labels(column)
+        places = {label: place for place, label in enumerate(self.pooled)}
+        return np.array([*(places.get(label, -1) for label in labels), -1])[codes]
+
     def surprises(self, column: pd.Series) -> tuple[int, list[str]]:
         """How many cells are missing, and the labels that training didn't have."""
         return self._levels(column)[1:]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +13,11 @@ from pssam_lightning.core.outcome import Scaling
 from pssam_lightning.core.sample import at_most
 from pssam_lightning.core.study import Task
 from pssam_lightning.models.base import Fitted, Learner, State, select
+from pssam_lightning.models.trees import NODE_PARTS, leaves, tensors
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Prognostic
 
 MOST_ROWS = 20_000  # of an arm
-NODE_PARTS = {"feature": np.int32, "left": np.int32, "right": np.int32, "threshold": float, "value": float}
 
 
 @dataclass(frozen=True)
@@ -58,34 +57,11 @@ class Forests(Fitted):
     depth: int
 
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
-        return torch.stack([predict(self.nodes, arm, x, self.depth) for arm in range(propensity.shape[2])], 2)
+        arms = range(propensity.shape[2])
+        return torch.stack([leaves(self.nodes, arm, x, self.depth).mean(1) for arm in arms], 2)
 
     def take(self, folds: slice) -> Fitted:
         return Forests(select(self.nodes, folds), self.depth)
 
     def state(self) -> State:
         return self.nodes
-
-
-def tensors(trees: Sequence[Any]) -> State:
-    """Each is [tree, node]. A leaf leads to itself, so that every path can take the same number of steps."""
-    shape = len(trees), max(tree.node_count for tree in trees)
-    arrays: dict[str, np.ndarray] = {name: np.zeros(shape, kind) for name, kind in NODE_PARTS.items()}
-    for index, tree in enumerate(trees):
-        nodes, leaf = np.arange(tree.node_count), tree.children_left < 0
-        arrays["feature"][index, nodes] = np.where(leaf, 0, tree.feature)
-        arrays["left"][index, nodes] = np.where(leaf, nodes, tree.children_left)
-        arrays["right"][index, nodes] = np.where(leaf, nodes, tree.children_right)
-        arrays["threshold"][index, nodes] = tree.threshold
-        arrays["value"][index, nodes] = tree.value[:, 0, 0]
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
-
-
-def predict(state: State, arm: int, x: Tensor, depth: int) -> Tensor:
-    """[fold, row], from [fold, row, feature]."""
-    feature, left, right = (state[name][:, arm].long() for name in ("feature", "left", "right"))
-    node = torch.zeros(*feature.shape[:2], x.shape[1], dtype=torch.long)  # [fold, tree, row]
-    for _ in range(depth):
-        below = x.mT.gather(1, feature.gather(2, node)) <= state["threshold"][:, arm].gather(2, node)
-        node = torch.where(below, left.gather(2, node), right.gather(2, node))
-    return state["value"][:, arm].gather(2, node).mean(1)

@@ -10,6 +10,7 @@ from torch import Tensor
 from pssam_lightning.core.folds import Fold
 from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.study import Task
+from pssam_lightning.inference.patterns import Scan
 from pssam_lightning.models.base import Fitted, Learner, State, learner_for, loaded, select, size
 from pssam_lightning.models.pursuit import search, terms
 from pssam_lightning.nn.inputs import Inputs
@@ -72,10 +73,15 @@ def _subset(rows: Sample, limit: int, rng: np.random.Generator) -> Sample:
 
 
 def _promising(rows: Sample) -> list[int]:
-    """The features, or on a wide table those that go most with the outcome within an arm."""
-    x, y, arms = rows.x, rows.y, (rows.t == arm for arm in np.unique(rows.t))
-    strength = sum((x[arm].T @ (y[arm] - y[arm].mean())) ** 2 / arm.sum() for arm in arms)
-    return np.sort(np.argsort(-strength / (x.var(0) + 1e-9))[:MOST_FEATURES]).tolist()
+    """The features, or on a wide table those that go most with the outcome: as a line, curve or product."""
+    if rows.x.shape[1] <= MOST_FEATURES:
+        return list(range(rows.x.shape[1]))
+    within = rows.y - (np.bincount(rows.t, rows.y) / np.bincount(rows.t).clip(1))[rows.t]
+    # A column that modifies the effect may go with the outcome in opposite ways in the arms.
+    targets = [within * (rows.t == arm) for arm in np.unique(rows.t)]
+    scan = Scan(rows.x, np.column_stack([within, *targets]))
+    strength = scan.strengths(within) + sum(map(scan.strengths, targets))
+    return np.sort(np.argsort(-strength)[:MOST_FEATURES]).tolist()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from sklearn.ensemble import RandomForestRegressor
 
-from pssam_lightning.models.prognostic import forest
+from pssam_lightning.models import trees
 
 
 def test_tensors_predict_as_scikit_learn_does():
@@ -10,8 +10,8 @@ def test_tensors_predict_as_scikit_learn_does():
     x = rng.normal(size=(200, 3)).astype(np.float32)
     outcomes = [x[:, 0] * x[:, 1], x[:, 2] > 0, np.ones(200), x[:, 1]]  # full trees, stumps and bare roots
     forests = [RandomForestRegressor(7, max_depth=5, random_state=0).fit(x[:100], y[:100]) for y in outcomes]
-    nodes = forest.tensors([tree.tree_ for own in forests for tree in own.estimators_])
+    nodes = trees.tensors([tree.tree_ for own in forests for tree in own.estimators_])
     state = {name: values.unflatten(0, (2, 2, 7)) for name, values in nodes.items()}
     for arm in (0, 1):
-        predicted = forest.predict(state, arm, torch.from_numpy(x).expand(2, -1, -1), 5)
+        predicted = trees.leaves(state, arm, torch.from_numpy(x).expand(2, -1, -1), 5).mean(1)
         np.testing.assert_allclose(predicted, [own.predict(x) for own in forests[arm::2]], atol=1e-12)

@@ -1,0 +1,60 @@
+"""The last step of every estimate: a weighted regression of the models' residuals on the basis and arm."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import inv
+
+from pssam_lightning.core.types import Floats, Ints
+from pssam_lightning.inference.basis import RIDGE, Basis
+
+MOST_INFLATION = 10  # of a residual by its leverage
+
+
+class Adjusted(NamedTuple):
+    fitted: Floats  # [row, arm]: to add to the predicted outcomes
+    residuals: Floats
+    excess: Floats  # what each residual would gain had its cluster been left out
+
+
+class Regression:
+    """For one population, whose rows count by `member`. `weight` makes each arm stand for it.
+
+    The design is the basis and then a column for each arm.
+    """
+
+    def __init__(self, design: Basis, t: Ints, weight: Floats, member: Floats, cluster: Ints | None) -> None:
+        self.design, self.t, self.weight, self.cluster, self.arms = design, t, weight, cluster, t.max() + 1
+        ridge = weight.mean() * np.r_[np.full(design.width - self.arms, RIDGE), np.full(self.arms, 1e-9)]
+        self.inverse = inv(self.design.gram(weight) + np.diag(ridge), assume_a="pos")
+        targets = np.vstack(
+            [np.tile(design.totals(member)[: -self.arms, None], self.arms), member.sum() * np.eye(self.arms)]
+        )
+        # [row, arm]: what a unit of each row's outcome adds to each arm's total over the population
+        self.residual_weights = weight[:, None] * self.design.times(self.inverse @ targets)
+
+    def adjust(self, values: Floats) -> Adjusted:
+        coefficients = self.inverse @ self.design.totals(self.weight * values)
+        own, levels = self.design.times(coefficients), coefficients[-self.arms :]
+        residuals = values - own
+        return Adjusted(
+            (own - levels[self.t])[:, None] + levels, residuals, self._deleted(residuals) - residuals
+        )
+
+    def _deleted(self, residuals: Floats) -> Floats:
+        """(I - H)^-1 e within each cluster, where H is the hat matrix. It gives the jackknife's variance."""
+        if self.cluster is None or np.bincount(self.cluster).max() == 1:
+            leverage = self.weight * self.design.quadratic(self.inverse)
+            return residuals / (1 - leverage).clip(1 / MOST_INFLATION)
+        deleted, term = residuals.copy(), residuals
+        for _ in range(MOST_INFLATION - 1):  # the series e + He + HHe + ...
+            term = self._within_clusters(term, self.cluster)
+            deleted += term
+            if self.weight @ term**2 < 1e-6 * (self.weight @ residuals**2):
+                break
+        return deleted
+
+    def _within_clusters(self, values: Floats, cluster: Ints) -> Floats:
+        members = sparse.csr_array((self.weight * values, (cluster, np.arange(len(cluster)))))
+        return self.design.by_group(members, self.inverse, cluster)
