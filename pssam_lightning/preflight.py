@@ -21,9 +21,8 @@ def check(replicate: Replicate, study: Study, settings: Settings) -> None:
     rows = replicate.train
     known = rows.t if study.outcome is None else rows.t[rows.observed]
     if (sizes := np.bincount(known, minlength=len(study.arms))).min() < 2 * settings.folds:
-        counts = ", ".join(f"{size:,} {arm}" for size, arm in zip(sizes, study.arm_names, strict=True))
         raise InputError(
-            f"Replicate {replicate.number} has too few rows ({counts}): folds={settings.folds} "
+            f"Replicate {replicate.number} has too few rows ({study.counted(sizes)}): folds={settings.folds} "
             f"needs {2 * settings.folds} in each arm."
         )
     if rows.cluster is not None and (clusters := len(np.unique(rows.cluster))) < settings.folds:

@@ -15,7 +15,7 @@ def rows_table(study: Study, replicate: Replicate) -> pd.DataFrame:
     for name, cohort in (("Held out for testing", replicate.test), ("Used", replicate.train)):
         if cohort is not None:
             parts.append((name, *np.bincount(cohort.t, minlength=arms), 0))
-    names = list(study.arm_names) if arms == 2 else [f"{study.treatment} = {arm}" for arm in study.arms]
+    names = [name.removeprefix("with ") for name in study.arm_names]
     table = pd.DataFrame(parts, columns=["rows", *names, "neither"]).set_index("rows")
     table = table[[*names[1:], names[0], "neither"]]
     table = pd.concat([table.sum().to_frame("Read").T, table])

@@ -1,13 +1,15 @@
 """What every augmenter offers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from pssam_lightning.core.folds import Fold
+from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.models.propensity import FittedPropensity
 from pssam_lightning.nn.runner import Runner
+from pssam_lightning.settings import Augment
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,12 @@ class Unmatched:
         return self.fold.sample.x[self.fold.train]
 
 
-class Augmenter(Protocol):
+@dataclass(frozen=True)
+class Augmenter(ABC):
+    settings: Augment
+    task: Task
+
+    @abstractmethod
     def partners(
         self, groups: Sequence[Unmatched], propensity: FittedPropensity, runner: Runner
     ) -> list[Floats]:

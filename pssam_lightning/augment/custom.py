@@ -1,29 +1,22 @@
 """Partners from any generator with `fit(X)` and `sample(n)`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from pssam_lightning.augment.base import Augmenter, Unmatched
-from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.errors import InputError
 from pssam_lightning.models.propensity import FittedPropensity
 from pssam_lightning.nn.isolation import seeded_plugin
 from pssam_lightning.nn.runner import Runner
-from pssam_lightning.settings import Augment
 from pssam_lightning.settings.plugins import short_name
 
 
-@dataclass(frozen=True)
 class OwnGenerator(Augmenter):
     """A copy of it learns each group's encoded rows."""
-
-    settings: Augment
-    task: Task
 
     def partners(
         self, groups: Sequence[Unmatched], propensity: FittedPropensity, runner: Runner

@@ -1,7 +1,7 @@
 """Partners from a GAN for each group of unmatched rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from pssam_lightning.augment.base import Augmenter, Unmatched
 from pssam_lightning.augment.partners import partners
 from pssam_lightning.core.folds import Fold
 from pssam_lightning.core.sample import Sample
-from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.models.base import loaded, padded, select
 from pssam_lightning.models.propensity import FittedPropensity
@@ -17,18 +16,13 @@ from pssam_lightning.nn.generator import Generator
 from pssam_lightning.nn.isolation import seeded
 from pssam_lightning.nn.modules import GANModule, PSSAMModule
 from pssam_lightning.nn.runner import Runner
-from pssam_lightning.settings import Augment
 
 MOST_REAL_ROWS = 20_000  # a GAN sees no more than this in its few hundred steps
 WATCHED_ROWS = 128  # that its progress is measured on
 
 
-@dataclass(frozen=True)
 class GAN(Augmenter):
     """The adversarial loss alone, and every generated row is kept."""
-
-    settings: Augment
-    task: Task
 
     @property
     def surplus(self) -> int:

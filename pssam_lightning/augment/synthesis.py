@@ -1,6 +1,6 @@
 """From matched folds to labelled synthetic rows, and the final model that learns from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Augment, Settings
 
 MOST_SYNTHETIC_ROWS = 20_000  # for an arm of a fold; past this, each stands for several unmatched rows
-AUGMENTERS: dict[str, Callable[[Augment, Task], Augmenter]] = {
+AUGMENTERS: dict[str, type[Augmenter]] = {
     "pssam": PSSAM,
     "gan": GAN,
     "copy": Copy,

@@ -1,6 +1,6 @@
 """What a data set is. Nothing here holds a row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -71,6 +71,7 @@ class Study:
     id: str | None = None
     rows_read: int = 0
     exclusions: tuple[Exclusion, ...] = ()
+    lost: tuple[int, ...] = ()  # by arm: the rows that were kept without an outcome
     missing: dict[str, int] = field(default_factory=dict)  # by covariate, among the rows used
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -81,18 +82,30 @@ class Study:
 
     @property
     def arm_names(self) -> tuple[str, ...]:
-        """What tables call each arm."""
-        return ("control", "treated") if len(self.arms) == 2 else self.arms
+        """What each arm is called after a count of rows."""
+        if len(self.arms) == 2:
+            return "control", "treated"
+        return tuple(f"with {self.treatment} = {arm}" for arm in self.arms)
+
+    def counted(self, by_arm: Iterable[int], neither: int = 0) -> str:
+        counts = [f"{count:,} {arm}" for count, arm in zip(by_arm, self.arm_names, strict=False)]
+        return ", ".join(counts[1:] + counts[:1] + [f"{neither:,} in neither arm"] * bool(neither))
+
+    @property
+    def loss(self) -> str:
+        return (
+            f"Rows without an outcome: {self.counted(self.lost)}. They stay in the population, on the "
+            "assumption that they fared as like rows of their arm did."
+        )
 
     @property
     def left_out(self) -> list[str]:
-        """A sentence for each exclusion."""
-        sentences = []
-        for gone in self.exclusions:
-            counts = [f"{n:,} {arm}" for n, arm in zip(gone.by_arm, self.arm_names, strict=False)]
-            counts = counts[1:] + counts[:1] + [f"{gone.neither:,} in neither arm"] * bool(gone.neither)
-            sentences.append(f"Rows left out ({gone.reason}): {', '.join(counts)}.")
-        return sentences
+        """A sentence for each exclusion, and one for lost outcomes unless it is among the warnings."""
+        said = [
+            f"Rows left out ({gone.reason}): {self.counted(gone.by_arm, gone.neither)}."
+            for gone in self.exclusions
+        ]
+        return said + [self.loss] * (any(self.lost) and self.loss not in self.warnings)
 
     def task(self, layout: Layout) -> Task:
         return Task(layout, self.kind, len(self.arms))

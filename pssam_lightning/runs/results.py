@@ -87,7 +87,10 @@ def _finalized(logger: Logger | None) -> Iterator[None]:
 def _log_histograms(logger: TensorBoardLogger, result: Result) -> None:
     balanced = result.first.balanced
     real = balanced.fold.sample
-    groups = {name: 1 - real.chances[real.t == arm, 0] for arm, name in enumerate(result.study.arm_names)}
+    groups = {
+        name.removeprefix("with "): 1 - real.chances[real.t == arm, 0]
+        for arm, name in enumerate(result.study.arm_names)
+    }
     if balanced.synthetic is not None:
         groups["synthetic"] = 1 - balanced.synthetic.chances[:, 0]
     for name, scores in groups.items():

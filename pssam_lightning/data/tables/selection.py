@@ -104,14 +104,10 @@ def _with_loss(study: Study, kept: Selection) -> Study:
     if not np.isnan(kept.y).any():
         return study
     lost, sizes = (np.bincount(t, minlength=len(study.arms)) for t in (kept.t[np.isnan(kept.y)], kept.t))
-    counts = [f"{count:,} {arm}" for count, arm in zip(lost, study.arm_names, strict=True)]
-    said = (
-        f"Rows without an outcome: {', '.join(counts[1:] + counts[:1])}. They stay in the population, on the "
-        "assumption that they fared as like rows of their arm did."
+    study = replace(study, lost=tuple(lost.tolist()))
+    return (
+        replace(study, warnings=(*study.warnings, study.loss)) if (lost > HEAVY_LOSS * sizes).any() else study
     )
-    if (lost > HEAVY_LOSS * sizes).any():
-        return replace(study, warnings=(*study.warnings, said))
-    return replace(study, notes=(*study.notes, said))
 
 
 def _refuse_too_few(study: Study, known: Selection) -> None:
