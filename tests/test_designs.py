@@ -109,6 +109,7 @@ def test_in_a_trial_adjustment_narrows_the_interval():
     estimates = analyse(estimator.result_).tables["estimates"].query("effect == 'ATE'")
     widths = (estimates.high - estimates.low).tolist()
     assert widths[-1] < 0.85 * widths[0]
+    assert not [warning for warning in estimator.warnings_ if "Balance" in warning]
     assert set(estimator.effects_.propensity.round(9)) == {round(t.mean(), 9)}
 
 

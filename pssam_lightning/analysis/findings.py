@@ -58,7 +58,9 @@ def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, 
     """The one list that the report, the terminal, sweeps and Python all give."""
     study, fit = result.study, result.first
     found = [*result.settings.trainer.cautions, *support_warnings(study, fit.replicate.encoding, fit.support)]
-    for arm, label in enumerate(study.arms[1:], 1):
+    # Under known chances any imbalance is chance, which the interval allows for.
+    by_chance = fit.replicate.train.known_propensity is not None and study.outcome is not None
+    for arm, label in enumerate(() if by_chance else study.arms[1:], 1):
         summary = (balances[arm - 1] if balances else balance(fit, arm)).summary
         versus = f", for {label} against {study.arms[0]}" if len(study.arms) > 2 else ""
         found += answer.balance_warnings(summary, study.outcome is not None, versus)

@@ -18,7 +18,7 @@ def weighted_effect(sample: Sample, weight: Floats, arm: int = 1) -> Estimate:
     shares = arm_shares(t, weight * sample.observed)
     means = shares @ y
     influence = len(t) * (shares[arm] - shares[0]) * (y - means[t])
-    return normal_interval(means[arm] - means[0], Sampling.of(sample).se(influence))
+    return Sampling.of(sample).interval(float(means[arm] - means[0]), influence)
 
 
 def matched_effect(
