@@ -154,6 +154,14 @@ REFUSALS = {
         {"control": 0, "propensity": "chance"},
     ),
     "9 in arm '2'": lambda f: (f.assign(drug=f.drug.mask(f.index < 9, 2)), {"control": 0}),
+    "'drug' has '9', which looks like a code": lambda f: (
+        f.assign(drug=f.drug.mask(f.index < 20, 9)),
+        {"control": 0},
+    ),
+    "'drug' has 'unknown'": lambda f: (
+        f.assign(drug=np.resize(["a", "b", "unknown"], 200)),
+        {"control": "a"},
+    ),
     "13 labels.* up to 12 arms": lambda f: (f.assign(drug=f.index % 13), {"control": 0}),
     "0 treated.* with an outcome": lambda f: (f.assign(pain=f.pain.mask(f.drug == 1)), {}),
     "'drug' is used twice": lambda f: (f, {"cluster": "drug"}),
@@ -243,7 +251,7 @@ def test_an_unused_column_that_holds_a_design_names_its_key(column, key, suffix,
     t = group % 2 if column == "by_arm" else 1 * (rng.random(1200) < expit(2 * rng.normal(size=60)[group]))
     y = x + rng.normal(size=60)[group] + rng.normal(size=1200)
     frame = pd.DataFrame(
-        {"x": x, "drug": t, "pain": y, "weight": rng.normal(75, 15, 1200), "later": (5 * y).round()}
+        {"x": x, "drug": t, "pain": y, "patient_weight": rng.normal(75, 15, 1200), "later": (5 * y).round()}
     )
     frame[column] = {"wt": rng.lognormal(size=1200), "HouseholdID": frame.index // 2}.get(column, group)
     getattr(frame, f"to_{suffix}")(path := tmp_path / f"t.{suffix.replace('stata', 'dta')}")

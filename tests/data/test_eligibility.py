@@ -44,9 +44,9 @@ def test_each_condition_is_a_step_counted_by_arm(frame, load):
 
 def test_conditions_know_missing_codes_and_value_labels(clinic, load, tmp_path):
     clinic["age"] = [999, *clinic.age[1:].clip(upper=70)]
-    labels = {"age": {70: "70 or older"}, "sex": {0: "man", 1: "woman"}}
+    labels = {"age": {70: "70 or older"}, "sex": {0: "Yes", 1: "No"}}
     pyreadstat.write_dta(clinic, str(path := tmp_path / "t.dta"), variable_value_labels=labels)
-    for sex in ("woman", "1"):
+    for sex in ("no", "1"):
         rows = load(path, where=["age>30", f"sex={sex}"], missing={"age": [999]})[1]
         assert (rows.ids - 1).tolist() == clinic.query("30 < age < 999 and sex == 1").index.tolist()
 

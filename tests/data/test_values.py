@@ -196,3 +196,23 @@ def test_an_event_is_one_of_several_statuses_and_codes_are_said_to_be_averaged(c
     assert rows.y.tolist() == (status == 1).tolist() and "All but '1'" in study.warnings[0]
     with pytest.raises(InputError, match="'pain' has 'unknown'"):
         load(clinic.assign(pain=np.array(["", "dead", "alive", "unknown"])[status]), event="dead")
+
+
+def test_a_thousands_mark_that_a_column_never_had_is_not_assumed_in_new_rows(clinic):
+    frame = clinic.assign(bmi=marked(clinic["bmi"], "", ",", 2), age=marked(PAY, ".", ",", 0))
+    encoding, x = fitted(frame, decimal="comma")
+    new = frame[:1].assign(bmi="26.125", age="700")
+    np.testing.assert_array_equal(encoding.transform(frame[:1]), x[:1])
+    np.testing.assert_array_equal(encoding.transform(new), encoding.transform(new.assign(bmi=26.125)))
+
+
+def test_an_encoding_saved_without_recodings_reads_its_files_as_before(clinic, labelled):
+    words = {0: "never", 1: "at times", 2: "at times", 3: "always"}
+    frame = clinic.assign(age=clinic["age"] % 4, site=np.resize(["0,5", "1,5", "2,5"], 200))
+    before = frame.assign(age=frame["age"].map(words), site=frame["site"].str.replace(",", "."))[
+        ["age", "site"]
+    ]
+    saved = Encoding.fit(before, ["site"]).to_dict()
+    encoding = Encoding.from_dict({"columns": saved["columns"]})
+    new = read_table(labelled(frame, age=words), encoding.columns)
+    np.testing.assert_array_equal(encoding.transform(new), encoding.transform(before))

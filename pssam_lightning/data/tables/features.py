@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -160,7 +161,7 @@ class Labels:
         gap = len(self.shares) - 1 if self.blank else max(gaps, default=-1)
         levels, missing, unseen = [], [-1], []
         for code, label in enumerate(labels):
-            if found := known.positions(label) or known.positions(label.replace(",", ".")):
+            if found := known.positions(label) or known.positions(_respelled(label)):
                 levels.append(min(found[0], len(self.labels)))
             elif cells.fold(label) in cells.MISSING:
                 levels.append(gap)
@@ -197,6 +198,11 @@ class Labels:
         counts = np.bincount(levels, minlength=len(self.shares))
         starts = counts.cumsum() - counts
         return levels.argsort(kind="stable")[starts[wanted] + np.arange(len(wanted)) % counts[wanted]]
+
+
+def _respelled(label: str) -> str:
+    """As training may have had it: with a decimal point, or without a shared value label's code."""
+    return re.sub(r" \(code -?[0-9.]+\)$", "", re.sub(r"^(-?[0-9]+),([0-9]+)$", r"\1.\2", label))
 
 
 def fit_column(name: str, column: pd.Series, categorical: bool, capped: bool = True) -> Numbers | Labels:

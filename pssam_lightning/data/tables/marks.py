@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pssam_lightning.core.types import Flags
 from pssam_lightning.data.tables import cells, limits
@@ -26,27 +28,29 @@ class Marks:
 @dataclass(frozen=True)
 class Marked:
     column: pd.Series  # as numbers if it had such marks, and otherwise as it came
-    marks: Marks
+    marks: Marks  # those that it had
     doubtful: bool = False  # its points were taken for decimal ones, though each has three digits after it
 
 
 def read_marks(column: pd.Series, known: Marks, may_be_labels: bool = False) -> Marked:
     """`known` settles what the cells leave open. Without it, that is refused."""
-    unchanged = Marked(column, known)
-    if cells.holds_labels(column) or pd.api.types.infer_dtype(column) != "string":
+    unchanged = Marked(column, Marks())
+    if (
+        cells.holds_numbers(column)
+        or cells.holds_labels(column)
+        or pd.api.types.infer_dtype(column) != "string"
+    ):
         return unchanged
-    text = column.astype(cells.TEXT).fillna("")
-    if _matches(text.head(_GLANCE), _PROVEN_POINT).any() and not _has(text, f",{_SPACES}").any():
+    text = column.astype(cells.TEXT)
+    if _is_plain(pa.array(text)):
         return unchanged
-    if not _has(text, f".,{_SPACES}").any():
-        return unchanged
-    text = text.str.strip().str.replace("\N{MINUS SIGN}", "-")
+    text = text.fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
     text = text.mask(text.str.lower().isin(cells.MISSING), "")
     possible = [mark for mark in OTHER if _matches(text, _number(mark)).all()]
     used = [mark for mark in OTHER if _has(text, mark).any()]
     if len(possible) == 2 and used:
         if used[0] not in (known.decimal, known.thousands) and used == ["."] and not _dwarfed(text):
-            return Marked(column, known, doubtful=True)
+            return Marked(column, Marks(), doubtful=True)
         possible = [_known_decimal(column, used[0], known)]
     if not possible or (possible[0] == "." and not _has(text, f",{_SPACES}").any()):
         return unchanged
@@ -55,8 +59,7 @@ def read_marks(column: pd.Series, known: Marks, may_be_labels: bool = False) -> 
         return unchanged
     plain = text.str.replace(f"[{OTHER[decimal]}{_SPACES}]", "", regex=True).str.replace(",", ".")
     numbers = pd.Series(cells.read_numbers(plain)[0], column.index, name=column.name)
-    found = Marks(decimal * (decimal in used), OTHER[decimal] * (OTHER[decimal] in used))
-    return Marked(numbers, known if known.decimal == decimal else found)
+    return Marked(numbers, Marks(decimal * (decimal in used), OTHER[decimal] * (OTHER[decimal] in used)))
 
 
 def refuse_doubtful(columns: Iterable[Marked]) -> None:
@@ -66,6 +69,12 @@ def refuse_doubtful(columns: Iterable[Marked]) -> None:
         for marked in columns:
             if marked.doubtful:
                 _known_decimal(marked.column, ".", Marks())
+
+
+def _is_plain(text: pa.Array) -> bool:
+    """A quick way to tell most columns: they have no mark, or only points that are plainly decimal ones."""
+    proven = pc.any(pc.match_substring_regex(text[:_GLANCE], f"^{_PROVEN_POINT}$")).as_py()
+    return not pc.any(pc.match_substring_regex(text, f"[,{_SPACES}{'' if proven else '.'}]")).as_py()
 
 
 def _known_decimal(column: pd.Series, mark: str, known: Marks) -> str:

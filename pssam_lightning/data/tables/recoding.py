@@ -30,22 +30,24 @@ class Recoding:
         """The column with its numbers written plainly. Cells that are no numbers stay, to be refused."""
         column = self.blanked(column)
         if self.codes:
-            return Marked(as_codes(column, self.codes), self.marks)
+            return Marked(as_codes(column, self.codes), Marks())
         marked = read_marks(column, self.marks, may_be_labels)
         return replace(marked, column=self.blanked(marked.column))  # 9,999 is the code 9999
 
 
-def is_among(column: pd.Series, wanted: Iterable[Any]) -> np.ndarray:
-    """Which cells are one of these numbers or labels, however they are spelled."""
-    lookup = cells.Lookup(wanted)
+def is_among(column: pd.Series, wanted: Iterable[Any], flags: bool = False) -> np.ndarray:
+    """Which cells are one of these numbers or labels, however spelled. With `flags`, yes and true are 1."""
+    words = {cells.fold(value) for value in wanted}
+    numbers = {number for word in words if (number := cells.as_number(word)) is not None}
+    if flags:
+        numbers |= {cells.FLAGS[word] for word in words if word in cells.FLAGS}
+        words |= {word for word, number in cells.FLAGS.items() if number in numbers}
     values, _ = cells.read_numbers(column)
-    numbers = [cells.FLAGS.get(cells.fold(value), cells.as_number(value)) for value in lookup.known]
-    found = np.isin(values, [number for number in numbers if number is not None])
+    # A 4-byte 0.1 is not the 8-byte one.
+    found = np.isin(values, np.array(list(numbers), np.float32 if column.dtype == np.float32 else float))
     if not cells.holds_numbers(column):
         places, labels = cells.read_labels(column[np.isnan(values)])
-        found[np.isnan(values)] = np.array([*(bool(lookup.positions(text)) for text in labels), False])[
-            places
-        ]
+        found[np.isnan(values)] = np.array([*(cells.fold(label) in words for label in labels), False])[places]
     return found
 
 

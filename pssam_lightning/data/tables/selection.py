@@ -9,7 +9,7 @@ import pandas as pd
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Exclusion, Study
 from pssam_lightning.core.types import Flags, Floats, Ints
-from pssam_lightning.data.tables import cells, labels, limits
+from pssam_lightning.data.tables import cells, labels, limits, missing_codes
 from pssam_lightning.data.tables.outcomes import read_outcome
 from pssam_lightning.data.tables.recoding import is_among
 from pssam_lightning.data.tables.roles import Roles
@@ -35,6 +35,8 @@ def select_rows(source: Source, roles: Roles, options: UserTable, name: str) -> 
     rows, ineligible = _eligible(source, roles)
     treatment = _treatment(source, roles.treatment)
     arms = labels.read_treatment(treatment.take(rows), source.codes(roles.treatment), options)
+    if len(arms.labels) > 2 and not source.is_real(roles.treatment):
+        _refuse_codes(source, treatment.take(rows), arms)
     study = Study(name, roles.treatment, roles.outcome, arms.labels, id=roles.id, rows_read=len(treatment))
     exclusions = [_by_arm(reason, treatment.take(gone), arms) for reason, gone in ineligible.items()]
     exclusions += [
@@ -84,8 +86,18 @@ def _treatment(source: Source, name: str) -> pd.Series:
     return source.labels(name)
 
 
+def _refuse_codes(source: Source, treatment: pd.Series, arms: labels.Arms) -> None:
+    """An unknown treatment is no arm."""
+    name = str(treatment.name)
+    suspects = [label for label in arms.labels if missing_codes.is_non_answer(label)]
+    numbers = missing_codes.suspect_numbers(cells.read_numbers(treatment)[0])
+    missing_codes.refuse(name, suspects or numbers, source.missing.get(name, ()))
+
+
 def _by_arm(reason: str, treatment: pd.Series, arms: labels.Arms) -> Exclusion:
-    counts = tuple(int(is_among(treatment, [label]).sum()) for label in arms.labels)
+    counts = tuple(
+        int(is_among(treatment, [label], flags=len(arms.labels) == 2).sum()) for label in arms.labels
+    )
     return Exclusion(reason, counts, len(treatment) - sum(counts))
 
 

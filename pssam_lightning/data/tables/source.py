@@ -45,7 +45,9 @@ class Source:
         mark = DECIMALS.get(self.decimal or "")
         recoding = replace(self.recodings[name], marks=Marks(mark, OTHER[mark]) if mark else Marks())
         marked = recoding.numbers(column, may_be_labels)
-        self.recodings[name] = replace(recoding, marks=marked.marks)
+        # Only a thousands mark that the column had is kept, lest a new row's 6.101 be read as 6101.
+        marks = replace(marked.marks, decimal=marked.marks.decimal or mark or "")
+        self.recodings[name] = replace(recoding, marks=marks)
         if marked.doubtful or marked.marks.decimal == ",":
             self._read.append(marked)
             refuse_doubtful(self._read)
@@ -80,10 +82,11 @@ class Source:
         values, stray = cells.read_numbers(column)
         absent = np.isnan(values) & ~stray
         wanted = self._with_value_labels(name, (condition.value,))
-        equal = is_among(column, wanted)
+        flags = not self.codes(name)  # in a labelled column, the code 1 may well be labelled No
+        equal = is_among(column, wanted, flags)
         if cells.fold(condition.value) in cells.MISSING:
             equal = absent
-        elif not (is_number or is_among(self.table.frame[name], wanted).any()):
+        elif not (is_number or is_among(self.table.frame[name], wanted, flags).any()):
             # A mistyped label after != would otherwise keep the rows that it was meant to leave out.
             raise InputError(
                 f"dataset.where: in '{condition}', '{condition.value}' is not a label of '{name}', which has "
@@ -93,6 +96,7 @@ class Source:
 
     def _with_value_labels(self, name: str, values: tuple[str, ...]) -> tuple[str, ...]:
         """A value label and its code name the same cells."""
-        lookup, codes = cells.Lookup(values), self.codes(name)
-        named = [label for label in codes if lookup.positions(label) or lookup.positions(codes[label])]
+        codes, words = self.codes(name), set(map(cells.fold, values))
+        numbers = set(map(cells.as_number, words - set(map(cells.fold, codes))))
+        named = [label for label, code in codes.items() if cells.fold(label) in words or code in numbers]
         return tuple(dict.fromkeys([*values, *named, *(cells.spell(codes[label]) for label in named)]))

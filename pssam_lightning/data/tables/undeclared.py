@@ -17,6 +17,7 @@ from pssam_lightning.data.tables.roles import Roles
 
 MANY_GROUPS = 20
 MOST_FEATURES = 50
+TREND = 0.3  # a correlation that arbitrary group numbers seldom reach
 INFLATION, BEYOND_CHANCE = 1.3, 4  # of the variance by clustering, and in its standard errors
 
 # Each is searched for in a name whose words are in lower case, with one space between them.
@@ -27,7 +28,7 @@ _UNIT = (
     r"practice|village|household|family)( ?(id|no|nr|num|number|code))?$"
 )
 _SURE_WEIGHT = (
-    r"\b(sampl|surv|svy|design|final|person|hh|p)\w* ?(weight|wgt|wt)|\bwt(mec|int|saf|fa|ss)|perwt|llcpwt"
+    r"\b(sampl\w*|survey|svy|design|p) ?(weight|wgt|wt)|\bwt(mec|int|saf|fa|ss)|\b(final|per|hh|llcp)wg?t"
 )
 _WEIGHT = r"weight|wgt|\bwt|wts?\b|\bp?w$"
 _BODY = r"kg|kilo|lb|gram|body|birth|loss|gain|change"
@@ -53,7 +54,7 @@ def warnings(table: Table, roles: Roles, rows: Ints, cohort: Cohort) -> Iterator
     # `covariates=all` sweeps a survey's columns up, so covariates are judged too, by their names alone.
     named = [*unused, *(table.frame[name].take(head) for name in roles.covariates if _is_survey_name(name))]
 
-    clusters = [column.name for column in named if _matches(_PSU, column.name) and column.nunique() > 1]
+    clusters = [column.name for column in named if _is_cluster_name(column)]
     if roles.cluster is None and (cohort.cluster is None or roles.strata) and not clusters:
         first = cohort.take(slice(len(head)))
         clusters = list(_grouping(unused, first.x, first.t, first.y))
@@ -92,6 +93,12 @@ def _matches(pattern: str, name: object) -> bool:
 
 def _is_survey_name(name: str) -> bool:
     return _matches(f"{_PSU}|{_STRATA}|{_SURE_WEIGHT}", name)
+
+
+def _is_cluster_name(column: pd.Series) -> bool:
+    """A survey's units may be numbered within each stratum, so two values are enough."""
+    fewest = 2 if _matches("psu", column.name) else limits.MIN_CLUSTERS
+    return _matches(_PSU, column.name) and column.nunique() >= fewest
 
 
 def _amounts(column: pd.Series) -> Floats:
@@ -150,8 +157,13 @@ def _residuals(x: Floats, t: Ints, y: Floats) -> Floats:
 
 
 def _inflates(groups: Ints, residuals: Floats, values: Floats) -> bool:
-    # A measurement groups rows too, but near values act alike, so their common part is taken out first.
+    # A measurement groups rows too. But it has a trend, or at least its near values act alike.
     if not np.isnan(values).any():
+        ranks = pd.Series(values).rank().to_numpy() - (len(values) + 1) / 2
+        if (
+            np.abs(ranks @ residuals) > TREND * np.linalg.norm(ranks) * np.linalg.norm(residuals, axis=0)
+        ).any():
+            return False
         bands = np.searchsorted(np.quantile(values, np.linspace(0, 1, 6)[1:-1]), values)
         residuals = residuals - pd.DataFrame(residuals).groupby(bands).transform("mean").to_numpy()
     influence = residuals.prod(1) - residuals.prod(1).mean()

@@ -101,9 +101,9 @@ def _labelled(column: pd.Series, labels: dict[Any, str]) -> tuple[Any, dict[str,
     """The column as text in which no two codes meet, each label's code, and whether it is a category."""
     places, values = pd.factorize(column)
     uses = Counter(cells.fold(labels.get(value, value)) for value in {*labels, *values})
-    worded = {code: cells.spell(label) for code, label in labels.items() if re.search(r"[^\s._?*]", label)}
-    own = {code: label for code, label in worded.items() if uses[cells.fold(label)] == 1}
-    texts = {code: f"{label} ({cells.spell(code)})" for code, label in worded.items()} | own
+    worded = {code: cells.spell(label) for code, label in labels.items() if label.strip()}
+    own = {code: label for code, label in worded.items() if uses[cells.fold(label)] == 1 and label != "."}
+    texts = {code: f"{label} (code {cells.spell(code)})" for code, label in worded.items()} | own
     spelled = [texts.get(value, cells.spell(value)) for value in values]
     codes = {text: number for code, text in texts.items() if (number := cells.as_number(code)) is not None}
     is_category = not cells.holds_numbers(column) or (
