@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from pssam_lightning import EffectEstimator
 from pssam_lightning.core.sample import Sample
+from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.models.pursuit.learner import _promising
 from pssam_lightning.settings import Propensity
 
@@ -69,6 +70,18 @@ def test_skewed_tied_and_sparse_columns_give_an_estimate(seed):
     t = rng.binomial(1, expit(ranks))
     ate = quick().fit(x, np.arcsinh(x[:, 0]) + t + rng.normal(size=rows), treatment=t).ate_
     assert abs(ate.value - 1) < 4 * ate.se < 2.5
+
+
+def test_a_cap_is_reported_only_where_it_changes_a_value():
+    rng, capped = np.random.default_rng(0), 0
+    for _ in range(150):
+        x = np.column_stack([kind(rng, 300) for kind in (*COLUMNS, *COLUMNS[:1] * 4)]).astype(float)
+        frame = pd.DataFrame(x).add_prefix("x")
+        for part in Encoding.fit(frame).parts:
+            if (part.floor, part.ceiling) != (None, None):
+                capped += 1
+                assert len(part.wild(frame[part.name]))
+    assert capped > 100
 
 
 def test_the_lead_is_the_same_whatever_the_seed(shared):

@@ -31,7 +31,6 @@ def covariate_caps(values: Floats) -> tuple[float | None, float | None]:
     low, high = _fences(distinct, COVARIATE_TAIL, COVARIATE_REACH)
     tame = distinct[(distinct >= low) & (distinct <= high)]
     margin = float(tame[-1] - tame[0]) / 4
-    return (
-        float(tame[0]) - margin if distinct[0] < low else None,
-        float(tame[-1]) + margin if distinct[-1] > high else None,
-    )
+    floor, ceiling = float(tame[0]) - margin, float(tame[-1]) + margin
+    # A value past the fence can lie within the margin, and then needs no cap.
+    return floor if distinct[0] < floor else None, ceiling if distinct[-1] > ceiling else None
