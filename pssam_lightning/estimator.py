@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from pssam_lightning import pipeline
 from pssam_lightning.analysis.findings import analyse, warnings_of
 from pssam_lightning.analysis.results import Result
+from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.analysis.tuning import effect_score
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.datasets.table import TableDataModule
@@ -22,6 +23,7 @@ from pssam_lightning.data.tables.cells import as_frame
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import write_text
 from pssam_lightning.inference.variance import Estimate
+from pssam_lightning.models.curves import predict_curves
 from pssam_lightning.runs import export, storage
 from pssam_lightning.settings import Augment, Matching, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
@@ -111,8 +113,8 @@ class EffectEstimator(_Method):
     """
 
     # With scikit-learn's metadata routing on, a search passes the treatment on without being asked to.
-    __metadata_request__fit: ClassVar = {"treatment": True}
-    __metadata_request__score: ClassVar = {"treatment": True}
+    __metadata_request__fit: ClassVar = {"treatment": True, "time": True}
+    __metadata_request__score: ClassVar = {"treatment": True, "time": True}
 
     def fit(
         self,
@@ -166,6 +168,13 @@ class EffectEstimator(_Method):
         """Out-of-fold predictions for the training rows, as in effects.csv."""
         return export.effects_table(self._result())
 
+    @property
+    def curves_(self) -> pd.DataFrame:
+        """For a time to event, each arm's adjusted risk over time, as in tables/curves.csv."""
+        if (survival := Survival.of(self._result().first)) is None:
+            raise AttributeError("Curves need a time to event, and cross-fitting. Fit with time=.")
+        return survival.curves_table(self.study_)
+
     def _by_arm(self, effects: Floats, X: Any) -> Any:
         if effects.shape[1] == 1:
             return effects[:, 0]
@@ -181,16 +190,27 @@ class EffectEstimator(_Method):
     def predict_outcomes(self, X: Any) -> Floats:
         """A column for each arm, the control first."""
         check_is_fitted(self)
-        for note in self.model_.notes(X):
-            warnings.warn(note, stacklevel=2)
+        self._note_surprises(X)
         return self.model_.predict_outcomes(X)
+
+    def predict_curves(self, X: Any, times: Any = None) -> Floats:
+        """For a time to event, the risks [row, arm, time]. By default the times are those of `curves_`."""
+        check_is_fitted(self)
+        self._note_surprises(X)
+        return predict_curves(self.model_, X, times)
+
+    def _note_surprises(self, X: Any) -> None:
+        for note in self.model_.notes(X):
+            warnings.warn(note, stacklevel=3)
 
     def predict_spread(self, X: Any, draws: int = 100) -> Any:
         """The SD of each effect under Monte Carlo dropout. It is no confidence interval."""
         check_is_fitted(self)
         return self._by_arm(self.model_.predict_spread(X, draws), X)
 
-    def score(self, X: Any, y: Any, *, treatment: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, *, treatment: Any = None, sample_weight: Any = None, time: Any = None
+    ) -> float:
         """The negative R-loss of the predicted effects on these rows. It needs no truth; higher is better."""
         check_is_fitted(self)
         if treatment is None and self.study_.treatment not in as_frame(X).columns:
@@ -199,7 +219,7 @@ class EffectEstimator(_Method):
                 "to fit, or call sklearn.set_config(enable_metadata_routing=True)."
             )
         treatment = self.study_.treatment if treatment is None else treatment
-        return effect_score(self.study_, self.model_, X, y, treatment, sample_weight)
+        return effect_score(self.study_, self.model_, X, y, treatment, sample_weight, time)
 
     def report(self, path: str | PathLike[str]) -> None:
         from pssam_lightning.report import render

@@ -18,6 +18,7 @@ from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError
 from pssam_lightning.models.extent import Extent
+from pssam_lightning.models.follow_up import fit_follow_up
 from pssam_lightning.models.held_out import fit_observation, fit_propensities, predict_each_fold
 from pssam_lightning.models.model import Model
 from pssam_lightning.nn.isolation import threads, torch_defaults
@@ -30,10 +31,11 @@ from pssam_lightning.stacks import fingerprint, stacks
 def fit_stack(
     replicates: Sequence[Replicate], study: Study, settings: Settings, runner: Runner
 ) -> Iterator[Fit]:
-    """Propensity, match, generate, label, fit. Each stage trains every fold of every replicate at once."""
+    """Propensity, hazards, match, generate, label, fit. A stage trains all the stack's folds at once."""
     task = study.task(replicates[0].encoding.layout)
     propensities = fit_propensities(replicates, settings, task, runner.stage("propensity"))
-    folds = propensities.folds
+    followed = fit_follow_up(replicates, propensities.folds, task, runner.stage("hazards"))
+    replicates, folds = followed.replicates, followed.folds
     matched = match_stack(replicates, folds, settings)
     matched = generate(matched, propensities.model, settings.augment, task, runner.stage("gan"))
     if study.outcome is not None:
@@ -45,7 +47,8 @@ def fit_stack(
         zip(replicates, by_replicate(folds), wholes, strict=True)
     ):
         propensity, extent = propensities.model.take(own), Extent.of(replicate.train)
-        model = labeller = Model(settings, replicate.encoding, task, propensity, None, extent)
+        hazards, curves = followed.of(index, own)
+        model = labeller = Model(settings, replicate.encoding, task, propensity, None, extent, hazards)
         fit = Fit(replicate, model, fold_numbers(folds[own]), propensities.held_out[index], whole)
         if study.outcome is not None:
             final = trained.final.model.take(own)
@@ -58,6 +61,7 @@ def fit_stack(
                 observation=observation[index],
                 each_fold=predict_each_fold(trained.final, folds, own),
                 each_fold_unaugmented=predict_each_fold(trained.unaugmented, folds, own),
+                curves=curves,
                 tables={} if index else final.tables(folds[own]),
             )
         yield replace(fit, balanced=labelled_for_export(whole, labeller))

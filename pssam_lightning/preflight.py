@@ -59,7 +59,8 @@ def _check_model(model: ModelSettings, replicate: Replicate, study: Study) -> No
             if study.kind.has_noise:
                 name = short_name(model.estimator)
                 raise InputError(
-                    f"{name} is a classifier, but {study.outcome} is continuous. Give a regressor."
+                    f"{name} is a classifier, but {study.outcome} is {study.kind.described}. "
+                    "Give a regressor."
                 )
 
 

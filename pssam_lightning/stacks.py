@@ -53,6 +53,15 @@ def fingerprint(stack: Sequence[Replicate], settings: Settings) -> str:
     digest.update(repr((settings.augment.generator, settings.propensity.classifier)).encode())
     for replicate in stack:
         rows = replicate.train
-        for column in (replicate.number, rows.x, rows.t, rows.y, rows.weight, rows.cluster):
+        for column in (
+            replicate.number,
+            rows.x,
+            rows.t,
+            rows.y,
+            rows.weight,
+            rows.cluster,
+            rows.time,
+            rows.status,
+        ):
             digest.update(np.ascontiguousarray(0 if column is None else column).data)
     return digest.hexdigest()[:16]

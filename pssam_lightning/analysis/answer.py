@@ -31,7 +31,7 @@ def effect_finding(study: Study, crossfit: CrossFit, units: Units, arm: int) -> 
     scores = crossfit.scores(crossfit.lead)
     estimate = scores.contrast(arm)
     change = f"changes by an estimated {units.named(estimate.value)} (95% interval {units.span(estimate)})"
-    if isinstance(study.kind, Binary):
+    if study.kind.is_risk:
         change += f", from {percent(scores.mean(0).value)} to {percent(scores.mean(arm).value)}"
     doubt = " The interval includes zero." if estimate.low <= 0 <= estimate.high else ""
     return f"{_contrast(study, arm)} {change}, {_population(crossfit)}.{doubt}"

@@ -93,7 +93,10 @@ def _grouping(
 ) -> Grouping:
     """Unless `p` is given, the groups are tested for equal effects, if each has enough events."""
     scores, sample, arms = crossfit.scores(crossfit.lead), crossfit.sample, crossfit.arms
-    cells, seen = (arms * groups + sample.t)[sample.observed], sample.y[sample.observed]
+    cells, seen = (
+        (arms * groups + sample.t)[sample.observed],
+        crossfit.outcome.events(sample)[sample.observed],
+    )
     sizes, events = (
         np.bincount(cells, y, arms * len(labels)).reshape(-1, arms)[:, [0, arm]] for y in (None, seen)
     )
@@ -115,7 +118,7 @@ def _grouping(
             | {"treated": sizes[group, 1], "control": sizes[group, 0]}
             | {"predicted": np.average(predicted, weights=own.weight)}
             | asdict(estimate)
-            | {"few_events": bool(not crossfit.outcome.has_noise and rarer < FEWEST_EVENTS)}
+            | {"few_events": bool(crossfit.outcome.is_risk and rarer < FEWEST_EVENTS)}
         )
     too_small = int(sizes.any(axis=1).sum()) - len(rows)
     if p is None and len(rows) > 1 and not any(row["few_events"] for row in rows):

@@ -23,7 +23,7 @@ def sensitivity_table(crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
         estimate, square = crossfit.effect(effect, arm), _weight_square(crossfit, effect, arm)
         points = estimate.value, nearest_to_null(estimate)
         ratios: list[float] = []
-        if crossfit.outcome.has_noise:
+        if not crossfit.outcome.is_risk:
             sd = float(np.sqrt(np.cov(sample.y[seen], aweights=sample.weight[seen])))
             ratios = [approximate_ratio(point, sd) for point in points]
         elif ratio := crossfit.means(effect, arm).get("risk_ratio"):

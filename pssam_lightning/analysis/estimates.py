@@ -1,6 +1,6 @@
 """Each effect by each method, side by side."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.analysis.results import Fit
+from pssam_lightning.core.outcome import Outcome
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
+from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import pooled_sd, smd
 from pssam_lightning.inference.baselines import matched_effect, weighted_effect
 from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.incidence import unadjusted
 from pssam_lightning.inference.matching import match
 from pssam_lightning.inference.populations import ATE, ATT
 from pssam_lightning.inference.simultaneous import simultaneous_level
@@ -65,6 +69,13 @@ def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Row]:
     return found
 
 
+def crude_effect(real: Sample, outcome: Outcome, arm: int) -> Estimate:
+    """For a time to event it is from each arm's own curve."""
+    if isinstance(outcome, TimeToEvent):
+        real = replace(real, y=unadjusted(real, outcome))
+    return weighted_effect(real, real.weight, arm)
+
+
 def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
     """A row for each effect and method. `estimand` differs from `effect` where matching dropped rows."""
     real, matched = crossfit.sample, _matched(fit, crossfit) if has_matched_estimate(crossfit) else {}
@@ -76,7 +87,7 @@ def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
 
     rows, (low, high) = [], crossfit.outcome.limits
     for effect in crossfit.estimands:
-        found = [Row("Crude", "Unadjusted difference", weighted_effect(real, real.weight, arm))]
+        found = [Row("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))]
         found += [matched[effect]] if effect in matched else []
         found.append(Row("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
         found += [Row(method, effect, source.effect(effect, arm)) for method, source in robust.items()]
@@ -123,10 +134,10 @@ def contrasts_table(study: Study, crossfit: CrossFit) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def in_sample_table(support: Support, outcomes: Floats, arm: int = 1) -> pd.DataFrame:
+def in_sample_table(support: Support, outcome: Outcome, outcomes: Floats, arm: int = 1) -> pd.DataFrame:
     """Without cross-fitting there are only the crude difference and the model's mean prediction."""
     real, predicted = support.sample, outcomes[:, arm].astype(float) - outcomes[:, 0]
-    crude = weighted_effect(real, real.weight, arm).value
+    crude = crude_effect(real, outcome, arm).value
     return pd.DataFrame(
         {"effect": effect, "method": method, "estimand": estimand, "value": value}
         | {"rows_dropped": 0, "supported": support.allows(effect), "final": estimand == effect}

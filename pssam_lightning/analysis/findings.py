@@ -15,9 +15,9 @@ from pssam_lightning.analysis.metrics import KEYS, arm_key
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
 from pssam_lightning.analysis.support import regions_table, support_warnings
+from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Study
 from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.settings import Settings
@@ -66,6 +66,8 @@ def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, 
         found += answer.balance_warnings(summary, study.outcome is not None, versus)
     if fit.crossfit:
         found += answer.precision_warnings(study, fit.replicate.train, fit.crossfit)
+    if survival := Survival.of(fit):
+        found += survival.warnings(study)
     return tuple(dict.fromkeys([*found, *study.warnings, *result.warnings]))
 
 
@@ -82,6 +84,7 @@ def analyse(result: Result) -> Findings:
             else {}
         ),
         "regions": regions_table(study, fit.replicate.encoding, fit.support),
+        **(survival.tables(study) if (survival := Survival.of(fit)) else {}),
         "rows": rows_table(study, fit.replicate),
         "loss": loss_table(study, fit.replicate.train),
         "missing": missing_table(study, fit.replicate),
@@ -113,11 +116,14 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
     if crossfit := fit.crossfit:
         finding = answer.effect_finding(study, crossfit, units, arm)
         tables["estimates"] = estimates.estimates_table(fit, crossfit, arm)
-        tables[f"{study.kind.average}s"] = estimates.means_table(crossfit, arm)
+        if survival := Survival.of(fit):
+            tables["horizon"] = survival.horizon_table(arm)
+        else:
+            tables[f"{study.kind.average}s"] = estimates.means_table(crossfit, arm)
         tables["sensitivity"] = sensitivity_table(crossfit, arm)
         tables["loss_scenarios"] = loss_scenarios(crossfit, arm)
     elif fit.outcomes is not None:
-        table = tables["estimates"] = estimates.in_sample_table(fit.support, fit.outcomes, arm)
+        table = tables["estimates"] = estimates.in_sample_table(fit.support, study.kind, fit.outcomes, arm)
         finding = answer.in_sample_finding(study, fit.support, table.value[table.final].iloc[0], units, arm)
     else:
         finding = answer.balance_finding(study, balanced.summary, arm)
@@ -147,7 +153,7 @@ def _units(result: Result) -> Units:
     resolution = float(np.nanstd(real.y) / np.sqrt(len(real))) if real.observed.any() else 1.0
     if crossfit:
         resolution = crossfit.effect(crossfit.lead).se
-    if isinstance(result.study.kind, Binary):
+    if result.study.kind.is_risk:
         return Units("percentage points", 100, resolution)
     return Units(result.settings.report.unit, 1, resolution)
 

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from pssam_lightning.analysis import survival
 from pssam_lightning.analysis.estimates import has_matched_estimate, was_augmented
 from pssam_lightning.analysis.results import Fit, Result
 from pssam_lightning.analysis.wording import listing, percent, plural
@@ -40,7 +41,9 @@ def paragraph(result: Result, support: Support) -> str:
         + (f", after leaving out {plural(left_out, 'row')}" if left_out else "")
         + (f", with {len(fit.replicate.test.t):,} more held out for testing." if fit.replicate.test else ".")
     ]
-    if study.outcome is not None:
+    if followed := survival.methods(study, fit):
+        parts += followed
+    elif study.outcome is not None:
         unit = f" ({settings.report.unit})" if settings.report.unit else ""
         detail = f" = {study.kind.event}" if isinstance(study.kind, Binary) else unit
         parts.append(f"The outcome was {study.outcome}{detail}.")

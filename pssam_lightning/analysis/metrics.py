@@ -7,6 +7,7 @@ import numpy as np
 from pssam_lightning.analysis.accuracy import accuracy
 from pssam_lightning.analysis.results import Fit
 from pssam_lightning.analysis.samples import samples
+from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.core.folds import fold_of
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
@@ -51,17 +52,24 @@ def _flat(name: str, estimate: Estimate) -> dict[str, float]:
 def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
     metrics: dict[str, float] = {}
     plain = fit.unaugmented_crossfit if fit.model.settings.augment.active else None
+    survival = Survival.of(fit)
     for population in crossfit.estimands:
         (key, prefix), scores = KEYS[population], crossfit.scores(population)
         for arm in range(1, crossfit.arms):
             estimates = {key: scores.contrast(arm)}
             estimates |= {prefix + name: mean for name, mean in crossfit.means(population, arm).items()}
+            if survival:
+                estimates |= {prefix + name: one for name, one in survival.estimates(population, arm).items()}
+                if population == crossfit.lead and (ratio := survival.hazard_ratio(arm)):
+                    estimates["hazard_ratio"] = ratio
             if plain and population != OVERLAP:
                 estimates[f"{key}_unaugmented"] = plain.effect(population, arm)
             for name, estimate in estimates.items():
                 metrics |= _flat(arm_key(name, study, arm), estimate)
             metrics[f"{arm_key(key, study, arm)}_p"] = scores.p_value(arm)
-    if not study.kind.has_noise:
+    if survival:
+        metrics["horizon"] = survival.outcome.horizon
+    if study.kind.is_risk or survival:
         metrics["events"] = float(crossfit.events.sum())
     return metrics | {
         f"{KEYS[name][0]}_supported": float(crossfit.allows(name)) for name in crossfit.estimands

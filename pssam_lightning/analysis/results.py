@@ -12,6 +12,7 @@ from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.inference.basis import Basis, find_bases
 from pssam_lightning.inference.crossfit import CrossFit, Support
 from pssam_lightning.inference.overlap import Overlap, judge_overlap
+from pssam_lightning.models.follow_up import Curves
 from pssam_lightning.models.model import Model
 from pssam_lightning.settings import Settings
 
@@ -31,6 +32,7 @@ class Fit:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # what the model says of itself
     each_fold: Floats | None = None  # [fold, row, arm], of the `scan_rows`, from the final model
     each_fold_unaugmented: Floats | None = None
+    curves: Curves | None = None  # for a time to event
 
     @cached_property
     def _overlap_alone(self) -> Support:

@@ -10,12 +10,14 @@ from pssam_lightning.core.folds import deal
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
+from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.recoding import Recoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.losses import r_loss, reference_outcomes
+from pssam_lightning.models.curves import new_pseudo_outcomes
 from pssam_lightning.models.model import Model
 from pssam_lightning.nn.isolation import torch_defaults
 
@@ -24,7 +26,9 @@ FEWEST_ROWS = 10
 
 
 @torch_defaults()
-def effect_score(study: Study, model: Model, X: Any, y: Any, treatment: Any, weight: Any) -> float:
+def effect_score(
+    study: Study, model: Model, X: Any, y: Any, treatment: Any, weight: Any, time: Any = None
+) -> float:
     """The negative R-loss. Rows without an outcome, or in none of the study's arms, are left out."""
     x, frame = model.encoding.transform(X), cells.as_frame(X)
 
@@ -36,7 +40,13 @@ def effect_score(study: Study, model: Model, X: Any, y: Any, treatment: Any, wei
 
     kind, t, outcome = study.kind, _places(column("treatment", treatment), study.arms), column("y", y)
     outcome = model.encoding.recodings.get(str(study.outcome), Recoding()).numbers(outcome, True).column
-    if isinstance(kind, Binary):
+    if isinstance(kind, TimeToEvent):
+        if time is None and kind.time not in frame.columns:
+            raise InputError("score needs time=, or the follow-up time as a column of X.")
+        times = column("time", kind.time if time is None else time)
+        times = model.encoding.recodings.get(kind.time, Recoding()).numbers(times, False).column
+        values = _pseudo_outcomes(model, x, t, times, _places(outcome, kind.labels))
+    elif isinstance(kind, Binary):
         values = _places(outcome, (kind.no_event, kind.event))
         if kind.no_event == f"not {kind.event}":  # the event is one of several labels
             values[np.isnan(values) & (cells.read_groups(outcome) >= 0)] = 0
@@ -54,6 +64,14 @@ def effect_score(study: Study, model: Model, X: Any, y: Any, treatment: Any, wei
     return -r_loss(
         CrossFit(sample, model.mean_propensity(sample.x), reference, folds), model.mean_outcomes(sample.x)
     )
+
+
+def _pseudo_outcomes(model: Model, x: Floats, t: Floats, times: pd.Series, status: Floats) -> Floats:
+    """They come from the hazards alone, so every outcome model is judged against the same."""
+    time = cells.require_numbers(times, *cells.read_numbers(times))
+    cells.refuse_cells(times, time < 0, "a negative time", "Mend it, or leave the row out.")
+    arm, known = np.nan_to_num([t, status]).astype(int)
+    return new_pseudo_outcomes(model, Sample(x, arm, time + status, time=np.nan_to_num(time), status=known))
 
 
 def _places(column: pd.Series, labels: Sequence[str]) -> Floats:

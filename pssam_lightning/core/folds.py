@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from torch import Tensor
 
 from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.types import Floats, Ints
@@ -32,6 +33,7 @@ class Fold:
     weight: Floats  # of the training rows
     held_out: Ints
     synthetic: Sample | None = None
+    hazards: dict[str, Tensor] | None = None  # for a time to event, the state of its fitted hazards
 
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([*self.key, crc32(purpose.encode())])

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from pssam_lightning.core.outliers import outcome_caps
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats, Ints
 
 
@@ -28,6 +29,11 @@ class Scaling(NamedTuple):
 class Outcome(ABC):
     average: ClassVar[str]  # what an arm's mean is called
     has_noise: ClassVar[bool]  # whether the size of its noise has to be learned
+    described: ClassVar[str]
+    kinds: ClassVar[dict[str, Any]] = {}  # each subclass, by name
+
+    def __init_subclass__(cls) -> None:
+        Outcome.kinds[cls.__name__] = cls
 
     @property
     @abstractmethod
@@ -65,6 +71,14 @@ class Outcome(ABC):
     def has_ratio(self) -> bool:
         return self.limits[0] == 0
 
+    @property
+    def is_risk(self) -> bool:
+        return self.average == "risk"
+
+    def events(self, sample: Sample) -> Floats:
+        """What each row adds to a count of events."""
+        return np.nan_to_num(sample.y)
+
     def capped(self, y: Floats, t: Ints) -> Floats:
         scaling = self.scaling(y, t)
         return y.clip(scaling.low, scaling.high)
@@ -82,14 +96,14 @@ class Outcome(ABC):
     @staticmethod
     def from_dict(saved: Mapping[str, Any]) -> "Outcome":
         values = dict(saved)
-        kinds: dict[str, Any] = {kind.__name__: kind for kind in Outcome.__subclasses__()}
-        return kinds[values.pop("kind")](**values)
+        return Outcome.kinds[values.pop("kind")](**values)
 
 
 @dataclass(frozen=True)
 class Continuous(Outcome):
     average: ClassVar[str] = "mean"
     has_noise: ClassVar[bool] = True
+    described: ClassVar[str] = "continuous"
     never_negative: bool = False  # as counts and costs are
 
     @property
@@ -124,6 +138,7 @@ class Continuous(Outcome):
 class Binary(Outcome):
     average: ClassVar[str] = "risk"
     has_noise: ClassVar[bool] = False
+    described: ClassVar[str] = "binary"
     event: str = "1"  # the label that counts as 1
     no_event: str = "0"
 

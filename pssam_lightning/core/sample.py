@@ -26,6 +26,8 @@ class Sample:
     strata: Ints | None = None  # of each cluster, even those that hold none of these rows; needs `cluster`
     known_propensity: Floats | None = None  # [row, arm], in a trial
     propensity: Floats | None = None  # [row, arm], by a model
+    time: Floats | None = None  # of follow-up, for a time to event
+    status: Ints | None = None  # at that time
 
     def __post_init__(self) -> None:
         for name, value in {"y": np.nan, "weight": 1.0, "synthetic": False}.items():
@@ -44,6 +46,11 @@ class Sample:
         """The model's propensities, for the stages after it."""
         assert self.propensity is not None
         return self.propensity
+
+    @property
+    def follow_up(self) -> tuple[Floats, Ints]:
+        assert self.time is not None and self.status is not None
+        return self.time, self.status
 
     def _columns(self) -> dict[str, Any]:
         columns = {entry.name: getattr(self, entry.name) for entry in fields(Sample)}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -141,9 +142,9 @@ class CrossFit(Support):
     observation: Floats | None = None  # the chance that each row's outcome is observed, if any is lost
     each_fold: Floats | None = None  # [fold, row, arm]: every fold's predictions of the `scan_rows`
 
-    def with_outcomes(self, outcomes: Floats, each_fold: Floats | None) -> "CrossFit":
+    def with_outcomes(self, outcomes: Floats, each_fold: Floats | None, **changes: Any) -> "CrossFit":
         """By another outcome model. The weights, which are the costly part, are shared."""
-        other = replace(self, outcomes=outcomes, each_fold=each_fold)
+        other = replace(self, outcomes=outcomes, each_fold=each_fold, **changes)
         vars(other).update(_weights=self._weights, _regressions=self._regressions, _design=self._design)
         return other
 
@@ -160,8 +161,8 @@ class CrossFit(Support):
 
     @property
     def events(self) -> np.ndarray:
-        """The sum of each arm's observed outcomes."""
-        return np.bincount(self.sample.t, np.nan_to_num(self.sample.y))
+        """Each arm's count of events, or the sum of its observed outcomes."""
+        return np.bincount(self.sample.t, self.outcome.events(self.sample))
 
     def effect(self, population: str, arm: int = 1) -> Estimate:
         return self.scores(population).contrast(arm)

@@ -82,7 +82,7 @@ class Scores:
     def _unseen(self) -> Floats:
         """The variance that a few more events would add. With none, an arm's risk would look certain."""
         weights = self.residual_weights
-        if self.outcome.has_noise:
+        if not self.outcome.is_risk:
             return np.zeros(weights.shape[1])
         sizes = weights.sum(0) ** 2 / np.maximum((weights**2).sum(0), 1e-300)
         risks = (self.values.sum(0) / self.weight.sum()).clip(0, 1)

@@ -11,6 +11,7 @@ from torch import Tensor
 from pssam_lightning.core.folds import Fold, by_replicate
 from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.study import Task
+from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import pair_propensity
 from pssam_lightning.inference.populations import own_arm
@@ -22,10 +23,12 @@ from pssam_lightning.models.base import (
     effects_of,
     held_out_predictions,
     learner_for,
+    under,
     with_effects,
 )
-from pssam_lightning.models.blending import effect_correction, outcome_weights
+from pssam_lightning.models.blending import CANDIDATE_PRIOR, HAZARDS_PRIOR, effect_correction, outcome_weights
 from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
+from pssam_lightning.models.hazards import FittedHazards, HazardLearner
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Auto
 
@@ -37,7 +40,10 @@ class BlendLearner(Learner):
     task: Task
 
     def candidates(self) -> dict[str, Learner]:
-        return {label: learner_for(model, self.task) for label, model in self.settings.chosen().items()}
+        chosen = {label: learner_for(model, self.task) for label, model in self.settings.chosen().items()}
+        return chosen | (
+            {"hazards": HazardLearner(self.task)} if isinstance(self.task.outcome, TimeToEvent) else {}
+        )
 
     def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "Blend":
         starts = start.candidates if isinstance(start, Blend) else {}
@@ -57,9 +63,13 @@ class BlendLearner(Learner):
         """Held-out rows weigh the candidates, then any trees, then the effect against a constant."""
         places, predicted = by_replicate(folds), held_out_predictions(blend.each_candidate, folds)
         held_out, blended, each = [self._held_out(folds[place]) for place in places], [], []
+        prior = tuple(
+            HAZARDS_PRIOR if isinstance(one, FittedHazards) else CANDIDATE_PRIOR
+            for one in blend.candidates.values()
+        )
         for place, rows in zip(places, held_out, strict=True):
             outcomes = np.concatenate(predicted[place])
-            weights = outcome_weights(outcomes, rows.t, rows.y, rows.weight)
+            weights = outcome_weights(outcomes, rows.t, rows.y, rows.weight, prior)
             blend.weights[place] = torch.from_numpy(weights)
             blended.append(outcomes @ weights)
             if start is None and self.settings.trees:
@@ -114,12 +124,7 @@ class BlendLearner(Learner):
         return corrections
 
     def restore(self, state: State) -> "Blend":
-        fitted = {
-            label: learner.restore(
-                {key[len(label) + 1 :]: part for key, part in state.items() if key.startswith(f"{label}/")}
-            )
-            for label, learner in self.candidates().items()
-        }
+        fitted = {label: learner.restore(under(state, label)) for label, learner in self.candidates().items()}
         return Blend(self.task, fitted, state["weights"], state["correction"], Boosted.restore(state))
 
 

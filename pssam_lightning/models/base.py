@@ -63,6 +63,11 @@ def select(state: Mapping[str, Tensor], folds: slice | list[int]) -> State:
     return {name: values[folds] for name, values in state.items()}
 
 
+def under(state: Mapping[str, Tensor], label: str) -> State:
+    """The state of one part."""
+    return {key.removeprefix(f"{label}/"): part for key, part in state.items() if key.startswith(f"{label}/")}
+
+
 def size(state: State) -> int:
     return len(next(iter(state.values())))
 

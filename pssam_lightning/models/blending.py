@@ -12,6 +12,7 @@ from pssam_lightning.core.types import Flags, Floats, Ints
 
 DRAWS = 4000
 CANDIDATE_PRIOR = 0.5  # Dirichlet
+HAZARDS_PRIOR = 8.0  # they learn from whole times, of which a pseudo-outcome keeps only one number
 CONSTANT_PRIOR = 0.3  # against 1 for a varying effect
 
 
@@ -28,9 +29,13 @@ def posterior_mix(columns: Floats, target: Floats, weight: Floats, prior: tuple[
     return likelihood @ mixes / likelihood.sum()
 
 
-def outcome_weights(outcomes: Floats, t: Ints, y: Floats, weight: Floats) -> Floats:
+def outcome_weights(
+    outcomes: Floats, t: Ints, y: Floats, weight: Floats, prior: tuple[float, ...] = ()
+) -> Floats:
     """From [row, arm, candidate], by the error in each row's own arm."""
-    return posterior_mix(outcomes[np.arange(len(t)), t], y, weight, (CANDIDATE_PRIOR,) * outcomes.shape[2])
+    return posterior_mix(
+        outcomes[np.arange(len(t)), t], y, weight, prior or (CANDIDATE_PRIOR,) * outcomes.shape[2]
+    )
 
 
 def effect_correction(

@@ -13,6 +13,7 @@ from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.models.base import Fitted, apply, effects_of
 from pssam_lightning.models.extent import Extent
+from pssam_lightning.models.hazards import FittedHazards
 from pssam_lightning.models.network import FittedNetwork, no_dropout
 from pssam_lightning.models.propensity import FittedPropensity
 from pssam_lightning.nn.isolation import seeded, torch_defaults
@@ -29,6 +30,7 @@ class Model:
     propensity: FittedPropensity
     outcome: Fitted | None
     extent: Extent | None = None  # None in a model of format 1
+    hazards: FittedHazards | None = None  # for a time to event
 
     def mean_propensity(self, x: Floats) -> Floats:
         """[row, arm], from encoded rows."""

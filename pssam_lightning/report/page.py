@@ -11,6 +11,7 @@ from pssam_lightning.analysis.benefit import FEWEST_ROWS
 from pssam_lightning.analysis.findings import Findings
 from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.report.axis import Axis
+from pssam_lightning.report.curves import trace
 
 SAMPLES = {"before": "Before", "matched": "Matched", "weighted": "Weighted", "augmented": "Augmented"}
 
@@ -36,6 +37,7 @@ def render(findings: Findings) -> str:
     pages.filters |= {helper.__name__: helper for helper in helpers}
     pages.globals |= vars(findings) | {
         "Axis": Axis,
+        "trace": trace,
         "SAMPLES": SAMPLES,
         "BALANCED": BALANCED,
         "FEWEST_ROWS": FEWEST_ROWS,

@@ -9,9 +9,11 @@ import pandas as pd
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Study
+from pssam_lightning.core.survival import COMPETING, TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
 from pssam_lightning.inference.balance import pair_propensity
+from pssam_lightning.models.curves import draw_follow_up
 
 
 def beside(theirs: pd.DataFrame, ours: dict[str, Any]) -> pd.DataFrame:
@@ -57,7 +59,9 @@ def balanced_table(result: Result) -> pd.DataFrame:
         labels = np.where(made.observed, study.kind.realised(made.y, rng), np.nan)
         t, y, weight = np.append(t, made.t), np.append(y, labels), np.append(weight, made.weight)
     roles = {study.treatment: _labelled(t, study.arms)}
-    if study.outcome is not None:
+    if isinstance(study.kind, TimeToEvent):
+        roles |= _follow_up(result, study.kind)
+    elif study.outcome is not None:
         kind = study.kind
         roles[study.outcome] = (
             _labelled(y, (kind.no_event, kind.event)) if isinstance(kind, Binary) else pd.Series(y)
@@ -68,6 +72,18 @@ def balanced_table(result: Result) -> pd.DataFrame:
         parts.insert(0, pd.Series(real.ids, name=study.id).convert_dtypes().reindex(table.index))
     synthetic = (np.arange(len(t)) >= len(real)).astype(int)
     return beside(pd.concat(parts, axis=1), {"synthetic": synthetic, "weight": weight})
+
+
+def _follow_up(result: Result, kind: TimeToEvent) -> dict[str, pd.Series]:
+    """Synthetic rows are followed no further than the horizon."""
+    fit, rng = result.first, np.random.default_rng([result.settings.seed, *b"follow-up"])
+    time, status = fit.replicate.train.follow_up
+    if fit.balanced.synthetic is not None:
+        made_time, made = draw_follow_up(fit.model, fit.balanced.synthetic, rng)
+        made[made == COMPETING] = rng.choice(status[status >= COMPETING], np.sum(made == COMPETING))
+        time, status = np.append(time, made_time), np.append(status, made)
+    status = np.where(np.isnan(time), np.nan, status)
+    return {kind.time: pd.Series(time), str(result.study.outcome): _labelled(status, kind.labels)}
 
 
 def _labelled(values: np.ndarray, names: Sequence[str]) -> pd.Series:

@@ -26,6 +26,7 @@ from pssam_lightning.files import whole_file, write_text
 from pssam_lightning.models import learner_for
 from pssam_lightning.models.base import State
 from pssam_lightning.models.extent import Extent
+from pssam_lightning.models.hazards import HazardLearner
 from pssam_lightning.models.model import Model
 from pssam_lightning.models.propensity import PropensityLearner
 from pssam_lightning.nn.isolation import torch_defaults
@@ -37,6 +38,7 @@ FORMAT = "pssam-lightning"
 FORMAT_VERSION = 2
 INDEX = "model.json"
 RUN_SUBFOLDER = "model"
+PARTS = ("propensity", "outcome", "hazards")
 TENSORS = re.compile(r"tensors-[0-9a-f]{16}\.pt")
 
 
@@ -75,6 +77,7 @@ def save_models(
                 "extent": model.extent and asdict(model.extent),
                 "propensity": packer.add(model.propensity.state()),
                 "outcome": None if model.outcome is None else packer.add(model.outcome.state()),
+                "hazards": model.hazards and packer.add(model.hazards.state()),
             }
             for model in models
         ],
@@ -126,7 +129,7 @@ def _load(folder: Path, trust: Sequence[Any]) -> Saved:
         raise ValueError("the tensors don't match their checksum")
     flat = torch.load(io.BytesIO(tensors), map_location="cpu", weights_only=True)
     for entry in content["models"]:
-        entry |= {part: entry[part] and _unpack(entry[part], flat) for part in ("propensity", "outcome")}
+        entry |= {part: entry.get(part) and _unpack(entry[part], flat) for part in PARTS}
     content = migrated(content, index["format_version"])
     study = Study.from_dict(content["study"])
     models = tuple(_model(entry, study, trust) for entry in content["models"])
@@ -140,7 +143,9 @@ def _model(entry: Mapping[str, Any], study: Study, trust: Sequence[Any]) -> Mode
     settings, task = Settings.from_dict(values), study.task(encoding.layout)
     propensity = PropensityLearner(settings.propensity, task).restore(entry["propensity"])
     outcome = entry["outcome"] and learner_for(settings.model, task).restore(entry["outcome"])
-    return Model(settings, encoding, task, propensity, outcome, entry["extent"] and Extent(**entry["extent"]))
+    extent = entry["extent"] and Extent(**entry["extent"])
+    hazards = entry["hazards"] and HazardLearner(task).restore(entry["hazards"])
+    return Model(settings, encoding, task, propensity, outcome, extent, hazards)
 
 
 def _with_networks(model: dict[str, Any], trust: Sequence[Any]) -> dict[str, Any]:

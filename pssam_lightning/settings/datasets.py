@@ -73,6 +73,13 @@ class NHEFS(Dataset):
 
 
 @dataclass
+class Relapse(Dataset):
+    name: Any = field(default="relapse", kw_only=True)
+    horizon: float | None = 60.0
+    measure: str = "risk"
+
+
+@dataclass
 class UserTable(Dataset):
     """docs/tables.md describes the keys. From Python, a name or a label may also be a number."""
 
@@ -87,6 +94,10 @@ class UserTable(Dataset):
     treated: str | None = None
     control: str | None = None
     event: str | None = None
+    time: str | None = None
+    censored: str | None = None
+    horizon: float | None = option(None, 1e-300, 1e300)
+    measure: str = option("risk", choices=("risk", "rmst"))
     categorical: list[str] = field(default_factory=list)
     id: str | None = None
     allow_leaks: list[str] = field(default_factory=list)
@@ -111,5 +122,5 @@ class CustomDataset(Dataset):
 
 
 DATASETS: dict[str, type[Dataset]] = {
-    kind.name: kind for kind in (IHDP, Jobs, Npz, MLST, Sources, NHEFS, UserTable, CustomDataset)
+    kind.name: kind for kind in (IHDP, Jobs, Npz, MLST, Sources, NHEFS, Relapse, UserTable, CustomDataset)
 }

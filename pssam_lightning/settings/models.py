@@ -217,6 +217,20 @@ def observation_model() -> Auto:
     return Auto(candidates={"linear": candidates["linear"], "tarnet": TARNet(steps=80, tails=0.0)})
 
 
+def hazard_networks(in_detail: bool) -> dict[str, TARNet]:
+    """The candidates for one cause's hazard. Only the event of interest needs them `in_detail`.
+
+    A saved model doesn't hold these settings, so a change of their names or shapes needs a migration.
+    """
+    base = TARNet(standardise=False, log_error=False, tails=0.0, concavity=0.1, similarity=0.03)
+    linear = replace(base, trunk=[], head=[], steps=60, rate=0.1, sparsity=0.05, decay=0.005)
+    network = replace(base, trunk=[16], head=[8], steps=100, rate=0.05, sparsity=0.4)
+    if not in_detail:
+        return {"linear": linear, "network": replace(network, steps=60, sparsity=0.2)}
+    sparse = replace(linear, steps=80, sparsity=0.28, concavity=0.06, select=False)
+    return {"sparse": sparse, "linear": linear, "network": network}
+
+
 @dataclass
 class Custom(Training):
     """An ordinary torch module, made once for each fold as `network(features=..., outputs=...)`."""

@@ -44,7 +44,7 @@ def test_every_augment_has_a_config(compose, name):
 def test_every_data_set_has_a_config(compose, name):
     config = compose(f"dataset={name}")
     assert config["dataset"] == asdict(DATASETS[name]())
-    assert config["report"]["unit"] == ("kg" if name == "nhefs" else "")
+    assert config["report"]["unit"] == {"nhefs": "kg", "relapse": "months"}.get(name, "")
 
 
 def test_lists_and_mappings_of_text_are_protected_by_their_types(compose, monkeypatch):

@@ -8,6 +8,7 @@ from pssam_lightning.data.datasets.jobs import JobsDataModule
 from pssam_lightning.data.datasets.mlst import MLSTDataModule
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.datasets.npz import NpzDataModule
+from pssam_lightning.data.datasets.relapse import RelapseDataModule
 from pssam_lightning.data.datasets.sources import SourcesDataModule
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.data.nhefs import NHEFSDataModule
@@ -20,6 +21,7 @@ DATAMODULES: dict[str, Callable[..., CohortDataModule]] = {
     "mlst": MLSTDataModule,
     "sources": SourcesDataModule,
     "nhefs": NHEFSDataModule,
+    "relapse": RelapseDataModule,
     "table": TableDataModule,
     "custom": adopt,
 }

@@ -14,7 +14,7 @@ ROLES = {
     "groups": "cluster",
     "sample_weight": "weights",
     "known_propensity": "propensity",
-    **{key: key for key in ("treatment", "id", "cluster", "weights", "strata", "propensity")},
+    **{key: key for key in ("treatment", "time", "id", "cluster", "weights", "strata", "propensity")},
 }
 """The arguments that may be arrays, and their keys."""
 
@@ -89,7 +89,7 @@ def _name(column: pd.Series, role: str, frame: pd.DataFrame, taken: list[str]) -
     """The column's own name if it is free. One derived from a covariate often carries that covariate's."""
     name = role if column.name in (None, "") else cells.spell(column.name)
     for position in np.flatnonzero(frame.columns == name):
-        if role in ("treatment", "outcome", "id") and frame.iloc[:, position].equals(column):
+        if role in ("treatment", "outcome", "time", "id") and frame.iloc[:, position].equals(column):
             raise InputError(f"Column '{name}' is used twice, as the {role} and in X. Drop it from X.")
     used = {*frame.columns, *taken}
     name = role if name in used else name

@@ -13,6 +13,7 @@ from pssam_lightning.core.study import Study
 from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.data.tables import cells, formulas
 from pssam_lightning.data.tables.encoding import Encoding
+from pssam_lightning.data.tables.follow_up import as_plain_outcomes
 from pssam_lightning.data.tables.roles import to_paste
 from pssam_lightning.errors import InputError
 
@@ -38,7 +39,12 @@ class Finding:
 def check_leaks(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> list[str]:
     """Refuses leaks, and gives warnings of what may be either a leak or a strong confounder."""
     found: dict[tuple[str, ...], Finding] = {}
-    for finding in sorted(_find(cohort, encoding, study, allowed), key=lambda entry: entry.kind == "doubt"):
+    findings = [
+        one
+        for rows, plain in as_plain_outcomes(study, cohort)
+        for one in _find(rows, encoding, plain, allowed)
+    ]
+    for finding in sorted(findings, key=lambda entry: entry.kind == "doubt"):
         found.setdefault(finding.columns, finding)
     if refused := [finding for finding in found.values() if finding.kind != "doubt"]:
         raise InputError(_refusal(refused, allowed))

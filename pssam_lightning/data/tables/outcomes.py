@@ -34,7 +34,7 @@ def read_outcome(source: Source, name: str, rows: Ints, event: Name | None) -> C
     distinct = pd.unique(values[~np.isnan(values)])
     if event is None and not stray.any() and len(distinct) > 2:
         scale = _scale(column, values, source.codes(name)) if scores is not column else ""
-        _refuse_codes(source, column, values, scale)
+        refuse_codes(source, column, values, scale)
         kind = Continuous(never_negative=bool(distinct.min() >= 0))
         if scale:
             return Coded(
@@ -51,7 +51,7 @@ def read_outcome(source: Source, name: str, rows: Ints, event: Name | None) -> C
         raise InputError(f"The outcome '{name}' doesn't vary: it has only {classes.counted()}.")
     if count == 2 or (event is not None and count <= limits.FEW_LEVELS):
         if count > 2:
-            _refuse_codes(source, column, values, "")
+            refuse_codes(source, column, values, "")
         return _as_event(classes, event)
     if event is None and any(character.isdigit() for label in classes.labels for character in label):
         cells.require_numbers(column, values, stray)
@@ -81,7 +81,7 @@ def _scale(column: pd.Series, values: Floats, codes: dict[str, float]) -> str:
     return cells.quote((f"{cells.spell(code)} = {label}" for code, label in labelled), limits.MAX_LEVELS)
 
 
-def _refuse_codes(source: Source, column: pd.Series, values: Floats, scale: str) -> None:
+def refuse_codes(source: Source, column: pd.Series, values: Floats, scale: str) -> None:
     name = str(column.name)
     if source.is_real(name):
         return

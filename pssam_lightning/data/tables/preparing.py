@@ -12,6 +12,7 @@ from pssam_lightning.data.tables import limits, remarks, undeclared
 from pssam_lightning.data.tables.columns import settle
 from pssam_lightning.data.tables.design import add_design
 from pssam_lightning.data.tables.encoding import Encoding
+from pssam_lightning.data.tables.follow_up import add_follow_up
 from pssam_lightning.data.tables.formats.grid import Table
 from pssam_lightning.data.tables.leaks import check_leaks
 from pssam_lightning.data.tables.recoding import Recoding
@@ -33,6 +34,8 @@ def prepare(table: Table, roles: Roles, options: UserTable, name: str) -> tuple[
         raise InputError("No covariate varies among the rows used, so there is nothing to adjust for.")
     ids = rows + 1 if roles.id is None else _exact(table.frame[roles.id].take(rows))
     cohort = Cohort(x, kept.t, kept.y, kept.weight, covariates=covariates, ids=ids)
+    if kept.follow_up is not None:
+        study, cohort = add_follow_up(study, cohort, kept.follow_up, rows, options)
     study, cohort = add_design(study, cohort, source, roles, rows, options.randomised)
 
     warnings = (
@@ -53,7 +56,7 @@ def _encoded(source: Source, roles: Roles, rows: Ints) -> tuple[pd.DataFrame, En
         columns[name] = settle(source.covariate(name, rows, categorical), categorical, name in roles.allowed)
     covariates = pd.DataFrame(columns).reset_index(drop=True)
     encoding = Encoding.fit(covariates, sorted(roles.categorical), set(filter(source.is_real, roles.missing)))
-    replayed = {*columns, roles.outcome}  # the outcome's serves to score new rows
+    replayed = {*columns, roles.outcome, roles.time}  # the outcome's serve to score new rows
     recodings = {
         name: each for name, each in source.recodings.items() if name in replayed and each != Recoding()
     }

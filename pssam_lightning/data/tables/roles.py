@@ -15,7 +15,7 @@ Name = str | int | float | bool  # Hydra turns names and labels such as 2020 or 
 Names = Name | Iterable[Name] | None
 
 DESIGN = ("cluster", "weights", "strata")
-SINGLE = ("treatment", "outcome", "id", *DESIGN)  # the roles of one column
+SINGLE = ("treatment", "outcome", "time", "id", *DESIGN)  # the roles of one column
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Roles:
 
     treatment: str
     outcome: str | None
+    time: str | None
     id: str | None
     covariates: tuple[str, ...]
     categorical: frozenset[str]
@@ -39,7 +40,7 @@ class Roles:
     def columns(self) -> list[str]:
         tested = (condition.column for condition in self.where)
         design = (self.cluster, self.weights, self.strata, *self.propensity)
-        names = (self.treatment, self.outcome, self.id, *self.covariates, *design, *tested)
+        names = (self.treatment, self.outcome, self.time, self.id, *self.covariates, *design, *tested)
         return [name for name in dict.fromkeys(names) if name is not None]
 
 
@@ -108,7 +109,7 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
             f"treatment: a later one can hide the effect. The columns are\n{to_paste('covariates', others)}"
         )
     # A hospital may be both the cluster and a confounder, and an id both a name and the cluster.
-    measured = {key: single[key] for key in ("treatment", "outcome")}
+    measured = {key: single[key] for key in ("treatment", "outcome", "time")}
     _refuse_double_use({**measured, "id": single["id"], "covariates": covariates})
     _refuse_double_use({**measured, **{key: single[key] for key in DESIGN}, "propensity": propensity})
 
@@ -123,6 +124,7 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
     return Roles(
         treatment=single["treatment"][0],
         outcome=only["outcome"],
+        time=only["time"],
         id=only["id"],
         covariates=tuple(covariates),
         categorical=frozenset(categorical),

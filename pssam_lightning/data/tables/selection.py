@@ -10,6 +10,7 @@ from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Exclusion, Study
 from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.data.tables import cells, labels, limits, missing_codes
+from pssam_lightning.data.tables.follow_up import FollowUp, read_follow_up, refuse_stray_keys
 from pssam_lightning.data.tables.outcomes import read_outcome
 from pssam_lightning.data.tables.recoding import is_among
 from pssam_lightning.data.tables.roles import Roles
@@ -26,12 +27,14 @@ class Selection:
     t: Ints
     y: Floats
     weight: Floats
+    follow_up: FollowUp | None = None
 
     def take(self, kept: Flags) -> "Selection":
-        return Selection(self.rows[kept], self.t[kept], self.y[kept], self.weight[kept])
+        return Selection(self.rows[kept], self.t[kept], self.y[kept], self.weight[kept], self.follow_up)
 
 
 def select_rows(source: Source, roles: Roles, options: UserTable, name: str) -> tuple[Study, Selection]:
+    refuse_stray_keys(options)
     rows, ineligible = _eligible(source, roles)
     treatment = _treatment(source, roles.treatment)
     arms = labels.read_treatment(treatment.take(rows), source.codes(roles.treatment), options)
@@ -54,15 +57,19 @@ def select_rows(source: Source, roles: Roles, options: UserTable, name: str) -> 
     if roles.weights is not None:
         kept = replace(kept, weight=_weights(source, roles.weights, kept.rows))
         kept = without(kept.weight == 0, "a weight of 0")
-    if roles.outcome is not None:
+    if roles.outcome is not None and roles.time is not None:
+        follow_up = read_follow_up(source, roles.time, roles.outcome, kept.rows, options)
+        kept = replace(kept, y=follow_up.time[kept.rows], follow_up=follow_up)
+    elif roles.outcome is not None:
         outcome = read_outcome(source, roles.outcome, kept.rows, options.event)
         kept = replace(kept, y=outcome.values.copy())
         study = replace(study, kind=outcome.kind, notes=outcome.notes, warnings=outcome.warnings)
+    elif options.event is not None:
+        raise InputError("dataset.event needs dataset.outcome.")
+    if roles.outcome is not None:
         if options.missing_outcome == "drop":
             kept = without(np.isnan(kept.y), "missing outcome")
         study = _with_loss(study, kept)
-    elif options.event is not None:
-        raise InputError("dataset.event needs dataset.outcome.")
     _refuse_too_few(study, kept if roles.outcome is None else kept.take(~np.isnan(kept.y)))
     weight = kept.weight / kept.weight.max()  # first, so that no sum overflows and equal weights become 1
     counted = tuple(gone for gone in exclusions if gone.total)

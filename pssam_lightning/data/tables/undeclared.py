@@ -78,7 +78,7 @@ def warnings(table: Table, roles: Roles, rows: Ints, cohort: Cohort) -> Iterator
                 + (f", and so do {cells.quote(found[1:], 3)}" if found[1:] else "")
                 + f". If so, name it in dataset.{key}; otherwise {harm}."
             )
-    if roles.outcome is not None:
+    if roles.outcome is not None and roles.time is None:
         yield from _censoring(table.frame[roles.outcome].take(head), unused)
 
 
@@ -188,6 +188,6 @@ def _censoring(outcome: pd.Series, unused: list[pd.Series]) -> Iterator[str]:
             yield (
                 f"The outcome '{outcome.name}' looks like {role}, with its {partner} in "
                 f"{cells.quote(beside, 3)}. If follow-up ended at different times, neither a censored time "
-                "nor its status is a valid plain outcome, and even the effect's sign can be wrong. Use an "
-                "outcome that is known for everybody at one fixed time."
+                "nor its status is a valid plain outcome, and even the effect's sign can be wrong. Name the "
+                "time in dataset.time, and the status in dataset.outcome."
             )
