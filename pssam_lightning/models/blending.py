@@ -12,7 +12,7 @@ from pssam_lightning.core.types import Flags, Floats, Ints
 
 DRAWS = 4000
 CANDIDATE_PRIOR = 0.5  # Dirichlet
-HAZARDS_PRIOR = 8.0  # they learn from whole times, of which a pseudo-outcome keeps only one number
+HAZARDS_PRIOR = 12.0  # they learn from whole times, of which a pseudo-outcome keeps only one number
 CONSTANT_PRIOR = 0.3  # against 1 for a varying effect
 
 

@@ -227,8 +227,8 @@ def hazard_networks(in_detail: bool) -> dict[str, TARNet]:
     network = replace(base, trunk=[16], head=[8], steps=100, rate=0.05, sparsity=0.4)
     if not in_detail:
         return {"linear": linear, "network": replace(network, steps=60, sparsity=0.2)}
-    sparse = replace(linear, steps=80, sparsity=0.28, concavity=0.06, select=False)
-    return {"sparse": sparse, "linear": linear, "network": network}
+    sparse = replace(linear, steps=80, sparsity=0.22, concavity=0.08, select=False)
+    return {"sparse": sparse, "steps": replace(sparse, inputs="steps"), "linear": linear, "network": network}
 
 
 @dataclass

@@ -21,7 +21,7 @@ from pssam_lightning.nn.outcome import HeadsNetwork
 from pssam_lightning.settings.models import Network
 
 PERIODS = 6  # runs of intervals, in each of which a row's hazard ratio is constant
-TREND = 0.5  # scales how a covariate's effect drifts over time, so that the penalties favour no drift
+TREND = 0.7  # scales how a covariate's effect drifts over time, so that the penalties favour no drift
 WIDEST = 8.0  # of a log hazard ratio
 HIGHEST = 0.999  # of a baseline hazard
 
