@@ -80,7 +80,7 @@ def run(
     data.setup("fit")
     numbers = data.numbers(settings.first_replicate, settings.replicates)
     replicates = (data.replicate(number, settings.seed) for number in numbers)
-    first, models, scores, warnings = None, [], {}, []
+    first, models, scores, warnings = None, list[Model](), {}, []
     with threads(settings.trainer.threads), progress_bars(progress) as bars:
         runner = Runner(settings.trainer, bars, logger, root=root)
         for stack in stacks(replicates, settings, runner.device):
@@ -99,7 +99,8 @@ def run(
             seconds = (time.perf_counter() - started) / max(len(fits), 1)
             for fit in fits:
                 first = first or fit
-                models.append(fit.model)
+                if not models or fit.model.savable:  # no other would be used, and forests are large
+                    models.append(fit.model)
                 scores[fit.replicate.number] = fit_metrics(fit, data.study) | {"fit_seconds": seconds}
                 runner.stage("scores").advance(len(scores), len(numbers))
             runner = replace(runner, logger=None)  # one stack's loss curves are enough

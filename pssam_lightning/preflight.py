@@ -54,6 +54,10 @@ def _check_model(model: ModelSettings, replicate: Replicate, study: Study) -> No
         _require(
             model.estimator, "model.estimator", "fit", "effect" if model.estimates_effects else "predict"
         )
+        if len(study.arms) > 2 and getattr(model.estimator, "discrete_treatment", True) is False:
+            raise InputError(
+                f"{short_name(model.estimator)} would take the arms for doses. Set discrete_treatment=True."
+            )
         if not model.estimates_effects and is_classifier(model.estimator):
             _check_classifier(model.estimator)
             if study.kind.has_noise:

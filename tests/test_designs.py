@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 
 from pssam_lightning import Balancer, EffectEstimator, pipeline
@@ -72,6 +73,18 @@ def test_sampling_weights_give_the_populations_effect_and_table_one(cohort):
     assert tables["groups"].query("by == 'smoker'").value.tolist() == pytest.approx([2, 2], abs=0.2)
     shown = tables["table1"].set_index("feature").treated_before["dose"]
     assert shown == pytest.approx(np.average(X.dose[treated], weights=1 / chance[treated]), abs=1e-5)
+
+
+@pytest.mark.parametrize("augment", ["pssam", "copy", KernelDensity(bandwidth=0.2)])
+def test_synthetic_rows_follow_the_sampling_weights(augment):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["a", "b"])
+    weight = np.where(X.b > 0, 5.0, 1.0)
+    table = Balancer(**QUICK | {"augment": augment}).fit_resample(
+        X, treatment=rng.binomial(1, expit(X.a - 1.5)), sample_weight=weight
+    )
+    control, treated = (np.average(arm.b, weights=arm.weight) for _, arm in table.groupby("treatment"))
+    assert abs(treated - control) < (0.03 if augment == "pssam" else 0.2)
 
 
 def test_lost_outcomes_are_corrected_for_and_shown(cohort, tmp_path):

@@ -122,7 +122,7 @@ def test_a_diverged_replicate_is_reported_and_left_out(quick, monkeypatch):
 
     def poisoned(learner, folds, *arguments):
         fitted = fit(learner, folds, *arguments)
-        fitted.network.heads[0][0].weight[[i for i, f in enumerate(folds) if f.key[1:] == (2, 1)]] = np.nan
+        fitted.network.heads[0][0].weight[[i for i, f in enumerate(folds) if f.key[1:3] == (2, 1)]] = np.nan
         return fitted
 
     monkeypatch.setattr(NetworkLearner, "fit", poisoned)

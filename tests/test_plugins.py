@@ -14,9 +14,12 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import make_pipeline
 from torch import nn
 
 from pssam_lightning import Balancer, EffectEstimator
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.models.scikit import fitted_clone
 from pssam_lightning.nn.stacked import Stacked
 from pssam_lightning.runs import storage
 from pssam_lightning.settings import Augment, Propensity, TARNet, Trainer
@@ -29,7 +32,7 @@ QUICK = {"augment": "copy", "propensity": Propensity(steps=20, splits=1), "folds
 class Net(nn.Module):
     def __init__(self, features, outputs, width=16, activation=nn.SiLU):
         super().__init__()
-        hidden = nn.Linear(features, width), nn.BatchNorm1d(width), activation(), nn.Dropout(0.1)
+        hidden = nn.Linear(features, width), nn.Identity(), activation(), nn.Dropout(0.1)
         self.layers = nn.Sequential(
             *hidden, nn.LazyLinear(width), nn.LayerNorm(width), nn.Linear(width, outputs)
         )
@@ -46,6 +49,36 @@ class Branching(Net):
         return super().forward(x if x.abs().max() < 1e6 else x.clamp(-1e6, 1e6))
 
 
+class Normalised(Net):
+    def __init__(self, features, outputs):
+        super().__init__(features, outputs)
+        self.layers[1] = nn.BatchNorm1d(16)
+
+
+class Running(Net):
+    """It assigns to a buffer, without which its inputs are all but 0."""
+
+    def __init__(self, features, outputs):
+        super().__init__(features, outputs)
+        self.register_buffer("spread", torch.full((features,), 1e4))
+
+    def forward(self, x):
+        if self.training:
+            self.spread = 0.5 * self.spread + 0.5 * x.std(0).detach()
+        return super().forward(x / self.spread)
+
+
+class Twice(Net):
+    """It uses a layer twice, and changes its input in place."""
+
+    def __init__(self, features, outputs):
+        super().__init__(features, outputs)
+        self.layers[1] = nn.Sequential(*[nn.Linear(16, 16)] * 2)
+
+    def forward(self, x):
+        return super().forward(x.mul_(0.5))
+
+
 class Recurrent(nn.Module):
     def __init__(self, features, outputs):
         super().__init__()
@@ -53,6 +86,11 @@ class Recurrent(nn.Module):
 
     def forward(self, x):
         return self.out(torch.cat([self.cell(x.unsqueeze(2))[1][0], x], 1))
+
+
+class Noise(nn.Module):
+    def forward(self, x):
+        return nn.functional.dropout(x, 0.5)
 
 
 class Weights(Callback):
@@ -65,7 +103,17 @@ def fitted(data, model, **changes):
     return EffectEstimator(model, **QUICK | changes).fit(X, y, treatment=t)
 
 
-@pytest.mark.parametrize(("network", "vectorised"), [(Net, True), (Branching, False), (Recurrent, False)])
+@pytest.mark.parametrize(
+    ("network", "vectorised"),
+    [
+        (Net, True),
+        (Branching, False),
+        (Recurrent, False),
+        (Normalised, False),
+        (Running, False),
+        (Twice, True),
+    ],
+)
 def test_every_parameter_trains_folds_share_none_and_two_predictions_agree(cohort, network, vectorised):
     X, _, _, effect = data = cohort(500)
     start, model = Weights(), Custom(network=network, steps=100, rate=0.03)
@@ -78,11 +126,12 @@ def test_every_parameter_trains_folds_share_none_and_two_predictions_agree(cohor
     for name, values in trained.stack.state_dict().items():
         assert not values.is_floating_point() or len(values.reshape(3, -1).unique(dim=0)) == 3, name
     np.testing.assert_array_equal(estimator.predict(X), estimator.predict(X))
+    np.testing.assert_array_equal(estimator.predict(X), pickle.loads(pickle.dumps(estimator)).predict(X))
     np.testing.assert_allclose(estimator.predict(X[:7]), estimator.predict(X)[:7], atol=1e-5)
     assert np.abs(estimator.predict(X) - effect).mean() < 0.5
 
 
-@pytest.mark.parametrize("network", [Net, Branching])
+@pytest.mark.parametrize("network", [Net, Normalised])
 def test_each_member_equals_the_module_alone_and_feels_no_other(network):
     stack, x = Stacked(network, 3, 4, 2), torch.randn(3, 50, 4, generator=torch.Generator().manual_seed(0))
     stack.initialise([np.random.default_rng(seed) for seed in range(3)])
@@ -90,8 +139,15 @@ def test_each_member_equals_the_module_alone_and_feels_no_other(network):
     assert all(not w.grad[[0, 2]].any() and w.grad[1].any() for w in stack.parameters() if w.dim() > 2)
     alone = network(4, 2).eval()
     alone.load_state_dict({name.replace(":", "."): values[1] for name, values in stack.state_dict().items()})
-    assert alone.layers[1].running_mean.any()
     torch.testing.assert_close(stack.eval()(x)[1], alone(x[1]))
+
+
+def test_batch_statistics_leave_out_padding():
+    stack, x = Stacked(Normalised, 2, 4, 2), torch.randn(1, 50, 4).repeat(2, 1, 1)
+    x[1, 30:] = 99
+    stack.train()(x, (torch.arange(50) < 30).expand(2, -1))
+    first, second = stack.state_dict()["layers:1:running_mean"]
+    assert first.any() and torch.equal(first, second)
 
 
 def test_a_network_is_saved_and_loads_only_on_trust(cohort, tmp_path):
@@ -132,6 +188,10 @@ def test_a_network_that_cannot_be_saved_still_gives_its_scores(cohort, tmp_path)
         ({"model": lambda features, outputs: nn.Linear(features, 1)}, r"shape \[5, 1\]"),
         ({"model": nn.Linear}, "`features` and `outputs`"),
         ({"model": Net(6, 2)}, "class"),
+        (
+            {"model": lambda features, outputs: nn.Sequential(nn.Linear(features, outputs), Noise())},
+            "each time",
+        ),
         ({"model": Ridge}, r"Ridge\(\)"),
         ({"model": "custom"}, r"model\.network"),
         ({"augment": Ridge()}, "fit and sample"),
@@ -169,6 +229,22 @@ def test_an_effect_estimators_effects_are_its_own(cohort):
     x, held = fit.replicate.train.x.astype(float), fit.folds == 1
     alone = metalearners.TLearner(models=LinearRegression()).fit(y[~held], t[~held], X=x[~held])
     np.testing.assert_allclose(np.diff(fit.outcomes[held])[:, 0], alone.effect(x[held]), atol=1e-5)
+
+
+def test_an_effect_estimator_gets_labels_it_can_classify_and_must_know_arms_from_doses(cohort):
+    metalearners, dml = pytest.importorskip("econml.metalearners"), pytest.importorskip("econml.dml")
+    learner = metalearners.TLearner(models=sklearn.linear_model.LogisticRegression())
+    assert fitted(cohort(binary=True), learner).metrics_["smd_augmented"] < 0.2
+    X, y, t, _ = cohort()
+    with pytest.raises(ValueError, match="discrete_treatment"):
+        EffectEstimator(dml.LinearDML()).fit(X, y, treatment=t + X.index % 2, control=0)
+
+
+def test_weights_reach_a_learner_through_a_pipeline_and_a_search():
+    rng = np.random.default_rng(0)
+    rows = Sample(rng.normal(size=(90, 2)), np.zeros(90, int), rng.normal(size=90), rng.exponential(size=90))
+    nested = fitted_clone(GridSearchCV(make_pipeline(Ridge()), {}), rows, rng).best_estimator_[0]
+    np.testing.assert_allclose(nested.coef_, Ridge().fit(rows.x, rows.y, rows.weight).coef_)
 
 
 @pytest.mark.parametrize("generator", [KernelDensity(bandwidth=0.3), GaussianMixture(2)])

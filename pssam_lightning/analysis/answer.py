@@ -22,8 +22,8 @@ AFTER = {"matched": "matching", "weighted": "weighting", "augmented": "augmentat
 def sentence(result: Result, support: Support, finding: str) -> str:
     """The finding, after whatever must be known before reading it."""
     context = ["Simulated data."] * result.study.simulated
-    if len(result.models) > 1:
-        context.append(f"Replicate {result.first.replicate.number}, the first of {len(result.models):,}.")
+    if len(result.scores) > 1:
+        context.append(f"Replicate {result.first.replicate.number}, the first of {len(result.scores):,}.")
     return " ".join([*context, *verdict(support), finding])
 
 

@@ -25,7 +25,7 @@ from pssam_lightning.inference.variance import Estimate, normal_interval
 MEASURES = {"treated": "{} if treated", "control": "{} if not treated", "ratio": "{} ratio"}
 
 
-class Row(NamedTuple):
+class Line(NamedTuple):
     method: str
     estimand: str
     estimate: Estimate
@@ -45,7 +45,7 @@ def has_matched_estimate(support: Support) -> bool:
     return support.arms == 2 and support.sample.cluster is None and not np.ptp(support.sample.weight)
 
 
-def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Row]:
+def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Line]:
     """Among the rows that have an outcome."""
     seen, settings = crossfit.sample.observed, fit.model.settings
     t, y, rng = crossfit.sample.t[seen], crossfit.sample.y[seen], np.random.default_rng(settings.seed)
@@ -65,7 +65,7 @@ def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Row]:
             ):  # the correction's own error is not in that variance, and can be the larger part
                 matched = normal_interval(matched.value, max(matched.se, crossfit.effect(effect).se))
             gaps = smd(x, t, np.sum([way.weight for way in used], axis=0), scale)
-            found[effect] = Row("Matched", estimand, matched, int(wanted - kept), float(np.abs(gaps).max()))
+            found[effect] = Line("Matched", estimand, matched, int(wanted - kept), float(np.abs(gaps).max()))
     return found
 
 
@@ -87,10 +87,10 @@ def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
 
     rows, (low, high) = [], crossfit.outcome.limits
     for effect in crossfit.estimands:
-        found = [Row("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))]
+        found = [Line("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))]
         found += [matched[effect]] if effect in matched else []
-        found.append(Row("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
-        found += [Row(method, effect, source.effect(effect, arm)) for method, source in robust.items()]
+        found.append(Line("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
+        found += [Line(method, effect, source.effect(effect, arm)) for method, source in robust.items()]
         rows += [
             {"effect": effect, "method": row.method, "estimand": row.estimand}
             | asdict(row.estimate.within(low - high, high - low))

@@ -77,7 +77,7 @@ class Result:
     study: Study
     settings: Settings
     first: Fit  # the first replicate, which the tables and figures show
-    models: tuple[Model, ...]  # one a replicate
+    models: tuple[Model, ...]  # one a replicate, or the first alone if they can't be saved
     scores: pd.DataFrame  # the metrics, a row a replicate, indexed by its number
     warnings: tuple[str, ...] = ()  # such as replicates left out because they diverged
 

@@ -11,7 +11,7 @@ from pssam_lightning.augment.custom import OwnGenerator
 from pssam_lightning.augment.gan import GAN, PSSAM
 from pssam_lightning.augment.matching import Matched
 from pssam_lightning.core.folds import Fold
-from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.sample import Sample, in_proportion
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.populations import own_arm
@@ -51,20 +51,19 @@ def generate(
 
 
 def _unmatched(matched: Matched) -> list[Unmatched]:
-    fold, groups = matched.fold, list[Unmatched]()
+    fold, groups = matched.fold, []
     for matches, rows in zip(matched.matches, matched.unmatched, strict=False):
-        if len(rows):
-            signed, total = np.zeros(len(fold.sample), np.float32), fold.sample.weight[rows].sum()
-            signed[fold.train] = np.where(fold.labels()[1] == matches.focal, -1, 1) * matches.weights(
-                fold.weight
-            )
-            rows = rows if matched.whole else rows[:MOST_SYNTHETIC_ROWS]
-            weight = fold.sample.weight[rows] * total / fold.sample.weight[rows].sum()
-            key = fold.key._replace(
-                fold=fold.key.fold + 1000 * len(groups)
-            )  # so that each draws its own numbers
-            own = Fold(key, fold.sample, rows, weight, fold.held_out)
-            groups.append(Unmatched(own, signed @ fold.sample.x / total, matched.guide))
+        if not len(rows):
+            continue
+        weight, own = fold.sample.weight[rows], replace(fold, key=fold.key._replace(arm=matches.other))
+        if np.ptp(weight):  # a generator takes no weights, so it learns the population that they stand for
+            rng = own.rng("resample")
+            rows = rng.permutation(rows[in_proportion(weight, rng)])
+        rows = rows if matched.whole else rows[:MOST_SYNTHETIC_ROWS]
+        own = replace(own, train=rows, weight=np.full(len(rows), weight.sum() / len(rows)))
+        signed = np.zeros(len(fold.sample), np.float32)
+        signed[fold.train] = np.where(fold.labels()[1] == matches.focal, -1, 1) * matches.weights(fold.weight)
+        groups.append(Unmatched(own, signed @ fold.sample.x / weight.sum(), matched.guide))
     return groups
 
 

@@ -23,6 +23,7 @@ class Key(NamedTuple):
     seed: int
     replicate: int
     fold: int
+    arm: int = 0  # for a stage that trains a network on each arm
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Fold:
     hazards: dict[str, Tensor] | None = None  # for a time to event, the state of its fitted hazards
 
     def rng(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng([*self.key, crc32(purpose.encode())])
+        return np.random.default_rng([*self.key[:3], crc32(purpose.encode()) + self.key.arm])
 
     def covariates(self) -> Floats:
         """Of the training rows, or of enough of them for means and quantiles."""
@@ -49,7 +50,10 @@ class Fold:
     def training(self) -> Sample:
         """The real training rows, then the synthetic ones."""
         real = replace(self.sample.take(self.train), weight=self.weight)
-        return real if self.synthetic is None else Sample.join([real, self.synthetic])
+        if self.synthetic is None:
+            return real
+        alone = None if real.cluster is None else real.cluster.max() + 1 + np.arange(len(self.synthetic))
+        return Sample.join([real, replace(self.synthetic, cluster=alone)])
 
     def validation(self) -> Sample:
         return self.sample.take(at_most(self.held_out, VALIDATION_ROWS, self.rng("held out")))

@@ -77,3 +77,9 @@ class Cohort(Sample):
 
 def at_most(rows: Ints, limit: int, rng: np.random.Generator) -> Ints:
     return rows if len(rows) <= limit else np.sort(rng.choice(rows, limit, replace=False))
+
+
+def in_proportion(weight: Floats, rng: np.random.Generator) -> Ints:
+    """Systematic resampling: as many rows again, each as nearly in proportion to its weight as can be."""
+    edges = np.cumsum(weight, dtype=float) / weight.sum(dtype=float) * len(weight)
+    return np.repeat(np.arange(len(weight)), np.diff(np.floor(edges + rng.random()), prepend=0).astype(int))

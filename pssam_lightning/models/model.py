@@ -10,7 +10,7 @@ from torch import Tensor
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.errors import InputError
+from pssam_lightning.errors import InputError, UnsavableError
 from pssam_lightning.models.base import Fitted, apply, effects_of
 from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.hazards import FittedHazards
@@ -31,6 +31,14 @@ class Model:
     outcome: Fitted | None
     extent: Extent | None = None  # None in a model of format 1
     hazards: FittedHazards | None = None  # for a time to event
+
+    @property
+    def savable(self) -> bool:
+        try:
+            _ = self.propensity.state(), self.outcome and self.outcome.state()
+        except UnsavableError:
+            return False
+        return True
 
     def mean_propensity(self, x: Floats) -> Floats:
         """[row, arm], from encoded rows."""

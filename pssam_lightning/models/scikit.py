@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyRegressor
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
 from pssam_lightning.core.folds import Fold
 from pssam_lightning.core.outcome import Binary
-from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.sample import Sample, in_proportion
 from pssam_lightning.core.study import Task
 from pssam_lightning.errors import UnsavableError
 from pssam_lightning.models.base import Fitted, Learner, State, effects_of, learner_for, with_effects
@@ -30,16 +32,23 @@ def refuse_to_save() -> NoReturn:
     )
 
 
+def _weight_argument(estimator: Any) -> str | None:
+    """The name under which `fit` takes weights, also through a pipeline or a search."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        return (inner := _weight_argument(last)) and f"{step}__{inner}"
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return _weight_argument(estimator.estimator)
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
 def _weighted(estimator: Any, rows: Sample, rng: np.random.Generator) -> tuple[Sample, dict[str, Any]]:
     """The rows, and the arguments of `fit` that weight them."""
     if not np.ptp(rows.weight):
         return rows, {}
-    if has_fit_parameter(estimator, "sample_weight"):
-        return rows, {"sample_weight": rows.weight.astype(float)}
-    # Systematic resampling: each row appears as nearly in proportion to its weight as can be.
-    edges = np.cumsum(rows.weight, dtype=float) / rows.weight.sum(dtype=float) * len(rows)
-    counts = np.diff(np.floor(edges + rng.random()), prepend=0).astype(int)
-    return rows.take(np.repeat(np.arange(len(rows)), counts)), {}
+    if argument := _weight_argument(estimator):
+        return rows, {argument: rows.weight.astype(float)}
+    return rows.take(in_proportion(rows.weight, rng)), {}
 
 
 def fitted_clone(estimator: Any, rows: Sample, rng: np.random.Generator, classes: bool = False) -> Any:
@@ -117,13 +126,12 @@ class EffectLearner(ArmLearner):
     def _fitted(self, rows: Sample, rng: np.random.Generator) -> Any:
         estimator = clone(self.settings.estimator, safe=False)
         rows, options = _weighted(estimator, rows, rng)
-        if "inference" in signature(estimator.fit).parameters:
+        accepted = signature(estimator.fit).parameters
+        if "inference" in accepted:
             options["inference"] = None  # the intervals come from our own scores
-        y = (
-            self.task.outcome.realised(rows.y, rng)
-            if getattr(estimator, "discrete_outcome", False)
-            else rows.y
-        )
+        if "groups" in accepted and rows.cluster is not None:
+            options["groups"] = rows.cluster
+        y = self.task.outcome.realised(rows.y, rng)  # it may hold a classifier
         with seeded_plugin(rng):
             estimator.fit(y, rows.t, X=rows.x.astype(float), **options)
         return estimator

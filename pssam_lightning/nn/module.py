@@ -37,6 +37,7 @@ class StackModule(LightningModule):
     replayable: ClassVar[bool] = True
     settings: Any
     task: Task
+    encoding: str | None = None  # a digest of how its data set was encoded
     taken: Tensor
     rate: Tensor
     losses: Tensor
@@ -91,17 +92,31 @@ class StackModule(LightningModule):
         self.learn(folds)
 
     def setup(self, stage: str) -> None:
-        if self.members:
-            return
         data: Any = self.trainer.datamodule  # type: ignore[attr-defined]
+        encoding = getattr(data, "encoding_digest", None)
+        if self.members:
+            if encoding and self.encoding and encoding != self.encoding:
+                raise InputError(
+                    f"This {type(self).__name__} learned from another data set, whose columns were encoded "
+                    "differently. Give it batches from that one's `replicate(1, 0).encoding.transform(X)`."
+                )
+            return
         if not hasattr(data, "folds"):
-            raise InputError(f"{type(self).__name__} needs datamodule=, a data set such as IHDPDataModule().")
+            raise InputError(
+                f"{type(self).__name__} builds itself from a data set's DataModule, such as IHDPDataModule(). "
+                "Wrap one of your own in pssam_lightning.data.datasets.custom.adopt."
+            )
+        self.encoding = encoding
         self.start(data.folds, data.task)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # Plain values alone, so that torch loads it without running code.
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {"settings": plain(self.settings)}
-        checkpoint["stack"] = {"task": self.task.to_dict(), "members": self.members}
+        checkpoint["stack"] = {
+            "task": self.task.to_dict(),
+            "members": self.members,
+            "encoding": self.encoding,
+        }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not self.members:
@@ -109,6 +124,7 @@ class StackModule(LightningModule):
                 Task.from_dict(checkpoint["stack"]["task"]),
                 checkpoint["stack"]["members"],
             )
+            self.encoding = checkpoint["stack"]["encoding"]
             self.build()
 
     def adam(
@@ -139,17 +155,24 @@ class StackModule(LightningModule):
             data.schedule.updates if isinstance(data, FoldsDataModule) else trainer.estimated_stepping_batches
         )
         self.planned = planned if 0 < planned < math.inf else self.settings.steps
+        if not self.global_step:
+            self.restart()
         # A tensor, so that a replayed step sees the rate change. Fused Adam takes it in single precision.
         self.rate = self.rate.float()
         for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = self.rate
+            optimiser.param_groups[0].update(lr=self.rate, capturable=self.on_gpu)  # a checkpoint has its own
+
+    def restart(self) -> None:
+        """A new fit has a schedule of its own, even if it goes on from trained weights."""
+        self.taken.zero_()
+        self.rate.fill_(self.settings.rate)
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        """An ordinary loader's (x, t, y) becomes a block of one batch."""
+        """An ordinary loader's (x, t, y), perhaps with weights, becomes a block of one batch."""
         if isinstance(batch, Block) or self.trainer.predicting:
             return batch
         sample = self.read(
-            Sample(batch[0].numpy(), batch[1].long().numpy(), *(y.numpy() for y in batch[2:3]))
+            Sample(batch[0].numpy(), batch[1].long().numpy(), *(column.numpy() for column in batch[2:4]))
         )
         counts = np.bincount(sample.t, minlength=self.arms_read(self.task))
         return Block(Batch.of([sample] * self.members, [counts] * self.members).to(self.device))

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from pickle import UnpicklingError
 from urllib.parse import quote
 
 import torch
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import Checkpoint, ProgressBar
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint, ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import SIGTERMException
@@ -88,7 +89,7 @@ class Runner:
                 module.start(folds, task)
             try:
                 self._trainer(len(data.epochs), callbacks).fit(
-                    module, data, ckpt_path=saved if saved and saved.exists() else None, weights_only=True
+                    module, data, ckpt_path=saved if saved and _loads(saved) else None, weights_only=True
                 )
             except SIGTERMException:  # it would end the program with a status of 0
                 raise SystemExit(128 + signal.SIGTERM) from None
@@ -99,10 +100,16 @@ class Runner:
         module.trainer = None  # or the rows would live on in a cycle
         self.advance(len(data.epochs), len(data.epochs))
 
+    def _for_stage(self, callback: Callback) -> Callback:
+        """One stage's best score would end the next, so a callback with a state of its own is copied."""
+        own = deepcopy(callback) if callback.state_dict() else callback
+        if isinstance(own, ModelCheckpoint) and own.dirpath is not None:
+            own.dirpath = f"{own.dirpath}/{self.name}"
+        return own
+
     def _trainer(self, epochs: int, callbacks: list[Callback]) -> Trainer:
-        # One stage's best score would end the next, so a callback with a state of its own is copied.
         theirs = [one for one in self.options.callbacks.values() if one is not None]
-        callbacks = [*callbacks, *(deepcopy(one) if one.state_dict() else one for one in theirs)]
+        callbacks = [*callbacks, *map(self._for_stage, theirs)]
         logger, device = StageLogger(self.logger, self.name) if self.logger else None, self.device
         trainer = Trainer(
             accelerator=device.type,
@@ -124,6 +131,15 @@ class Runner:
         if logger:
             logger.step = lambda: trainer.global_step
         return trainer
+
+
+def _loads(checkpoint: Path) -> bool:
+    """If a callback left an object in it that the safe loader refuses, the stage starts again."""
+    try:
+        torch.load(checkpoint, map_location="meta", weights_only=True)
+    except (FileNotFoundError, UnpicklingError):
+        return False
+    return True
 
 
 @contextmanager

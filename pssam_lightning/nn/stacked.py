@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ TRIAL_ROWS = 5
 
 
 class Stacked(nn.Module):
-    """It runs the members through `vmap`, or one by one if the module does something that vmap can't."""
+    """It runs the members through `vmap`, or one by one if vmap can't follow the module or it pools rows."""
 
     def __init__(self, factory: Callable[..., nn.Module], members: int, features: int, outputs: int) -> None:
         super().__init__()
@@ -30,14 +31,16 @@ class Stacked(nn.Module):
             self.register_parameter(self.names[name], nn.Parameter(weight, weight.requires_grad))
         for name, buffer in buffers.items():
             self.register_buffer(self.names[name], buffer)
-        self.vectorised = self._vectorises(members)
+        pools_rows = any("BatchNorm" in type(layer).__name__ for layer in template.modules())
+        self.vectorised = not pools_rows and self._vectorises(members)
 
     def _made(self, rng: np.random.Generator) -> nn.Module:
         name, (features, outputs) = name_of(self.factory), self.shape
         with seeded_plugin(rng), torch.no_grad():
             try:
                 module = self.factory(features=features, outputs=outputs)
-                result = module.eval()(torch.zeros(TRIAL_ROWS, features))  # also gives lazy layers their size
+                x = torch.randn(TRIAL_ROWS, features)
+                result, again = (module.eval()(x.clone()) for _ in range(2))  # lazy layers get their size too
             except Exception as error:
                 raise InputError(
                     f"The network {name} must be an nn.Module class that takes `features` and `outputs`, and "
@@ -48,6 +51,11 @@ class Stacked(nn.Module):
             raise InputError(
                 f"The network {name} gave {found} for {TRIAL_ROWS} rows. It must give one tensor of "
                 f"[row, outputs], here [{TRIAL_ROWS}, {outputs}]: an outcome for each arm."
+            )
+        if not torch.allclose(result, again, equal_nan=True):
+            raise InputError(
+                f"The network {name} gives other outputs each time, even in evaluation mode. Use nn.Dropout, "
+                "or pass training=self.training."
             )
         if not any(weight.requires_grad for weight in module.parameters()):
             raise InputError(f"The network {name} has no parameter to train.")
@@ -71,18 +79,28 @@ class Stacked(nn.Module):
         for name, values in (weights | buffers).items():
             getattr(self, self.names[name]).copy_(values)
 
-    def forward(self, x: Tensor) -> Tensor:
-        template = self.template[0].train(self.training)
+    def forward(self, x: Tensor, present: Tensor | None = None) -> Tensor:
+        """`present` marks the rows that aren't padding, for layers that take statistics over a batch."""
+        template, x = self.template[0].train(self.training), x.clone()  # a first layer may work in place
         state = {name: getattr(self, stored) for name, stored in self.names.items()}
 
         def member(own: dict[str, Tensor], rows: Tensor) -> Tensor:
-            return functional_call(template, own, (rows,))
+            before = dict(own)
+            outputs = functional_call(template, own, (rows,))
+            if any(own[name] is not tensor for name, tensor in before.items()):
+                raise RuntimeError("vmap would lose a buffer that was assigned to")
+            return outputs
 
         if self.vectorised:
             return vmap(member, randomness="different")(state, x)
         # A layer may change a buffer in place, which autograd forbids of a view that others share.
         copies = [{name: values[i].clone() for name, values in state.items()} for i in range(len(x))]
-        outputs = torch.stack([member(own, rows) for own, rows in zip(copies, x, strict=True)])
+        present = x.new_ones(x.shape[:2], dtype=torch.bool) if present is None else present
+        parts = [functional_call(template, own, (x[i, present[i]],)) for i, own in enumerate(copies)]
         for name, _ in template.named_buffers() if self.training else ():
             state[name].copy_(torch.stack([own[name].detach() for own in copies]))
-        return outputs
+        return parts[0].new_zeros(*present.shape, self.shape[1]).index_put((present,), torch.cat(parts))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A layer that is used twice keeps vmap's tensors after a call, and those can't be copied.
+        return super().__getstate__() | {"template": (self._made(np.random.default_rng(0)),)}

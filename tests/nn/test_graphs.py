@@ -31,7 +31,7 @@ def test_a_step_reads_no_value_on_the_host_which_a_graph_could_not_replay(build,
     module._optimisers = optimisers if isinstance(optimisers, list) else [optimisers]
     for optimiser in module._optimisers:
         optimiser.step = lambda: None  # Adam's own capturable form exists on a GPU only
-    module.manual_backward, module.planned = torch.Tensor.backward, 10
+    module.manual_backward, module.planned, module.warm_up = torch.Tensor.backward, 10, 2
     block = Block(next(iter(module.data.val_dataloader())).rows, 1, 32)
     module.step(block, block.positions[0], 0)  # the first prepares the rows, and is never recorded
     with Operations() as operations:

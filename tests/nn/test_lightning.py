@@ -13,6 +13,7 @@ from pytorch_lightning.loggers import CSVLogger
 
 from pssam_lightning import pipeline, settings
 from pssam_lightning.analysis.findings import warnings_of
+from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.nn import modules
 from pssam_lightning.nn.callbacks import Resume
 from pssam_lightning.settings.models import DCNPropensityDropout, TARNet
@@ -59,6 +60,25 @@ def test_early_stopping_ends_a_users_fit(table, tmp_path):
     assert trainer.current_epoch < 100
 
 
+def test_a_second_fit_trains_on_and_another_data_sets_encoding_is_refused(table, tmp_path):
+    module, data, weights = modules.TARNetModule(), table(), []
+    for _ in range(2):
+        own_trainer(tmp_path, max_epochs=2).fit(module, data)
+        weights.append(module.network.trunk[0].weight.detach().clone())
+    assert (weights[1] - weights[0]).abs().mean() > 0.01
+    with pytest.raises(ValueError, match="another data set"):
+        own_trainer(tmp_path).predict(module, table(seed=1))
+
+
+def test_a_users_trainer_gets_the_sampling_weights(cohort, tmp_path):
+    X, _, t, _ = cohort()
+    heavy = np.arange(300) % 2
+    data = TableDataModule.from_arrays(X, heavy + np.linspace(0, 0.01, 300), t, sample_weight=1 + 8 * heavy)
+    trainer, module = own_trainer(tmp_path, max_epochs=5), modules.TARNetModule(TARNet(select=False))
+    trainer.fit(module, data)
+    assert torch.cat(trainer.predict(module, data)).mean() == pytest.approx(0.9, abs=0.08)
+
+
 class Watch(Callback):
     def __init__(self):
         self.seen = defaultdict(list)
@@ -86,7 +106,7 @@ def test_a_callback_in_each_stage_sees_a_datamodule_a_rising_step_and_logged_met
     for stage, epochs in watch.stages().items():
         steps, metrics = zip(*epochs, strict=True)
         assert len(steps) > 1 and (np.diff(steps) > 0).all() and steps[-1] == last[stage]
-        assert {"val_loss", "adversarial" if stage == "gan" else "train_loss"} <= metrics[-1].keys()
+        assert {"val_loss", "train_loss"} <= metrics[-1].keys()
         written = logged.dropna(subset=f"{stage}/val_loss")
         assert written.step.tolist() == list(steps)
         np.testing.assert_allclose(written[f"{stage}/val_loss"], [m["val_loss"] for m in metrics], rtol=1e-5)

@@ -1,8 +1,10 @@
 """What every data set offers the pipeline."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from functools import cached_property
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, TensorDataset
@@ -56,8 +58,12 @@ class CohortDataModule(LightningDataModule, ABC):
         layout = self._replicate.encoding.layout
         return self.study.task(layout)
 
+    @property
+    def encoding_digest(self) -> str:
+        return hashlib.sha256(repr(self._replicate.encoding.to_dict()).encode()).hexdigest()
+
     def train_dataloader(self) -> DataLoader:
-        """Every loader gives batches of (x, t, y), with x encoded."""
+        """Every loader gives batches of (x, t, y), with x encoded, and then any sampling weights."""
         return _loader(self.folds[0].training(), shuffle=True)
 
     def val_dataloader(self) -> DataLoader:
@@ -70,4 +76,5 @@ class CohortDataModule(LightningDataModule, ABC):
 
 def _loader(rows: Sample, shuffle: bool = False) -> DataLoader:
     columns = torch.tensor(rows.x), torch.tensor(rows.t), torch.tensor(rows.y, dtype=torch.float32)
-    return DataLoader(TensorDataset(*columns), batch_size=BATCH, shuffle=shuffle)
+    weights = [torch.tensor(rows.weight)] if np.ptp(rows.weight) else []
+    return DataLoader(TensorDataset(*columns, *weights), batch_size=BATCH, shuffle=shuffle)

@@ -41,7 +41,9 @@ class CustomModule(OutcomeModule):
         self.network.stack.initialise([fold.rng("outcome") for fold in folds])
 
     def error(self, batch: Batch) -> Tensor:
-        outputs = self.network.outputs(batch.x).take_along_dim(batch.t.unsqueeze(2), 2).squeeze(2)
+        outputs = (
+            self.network.stack(batch.x, batch.weight > 0).take_along_dim(batch.t[..., None], 2).squeeze(2)
+        )
         return batch.mean(self.row_errors(outputs, batch.y))
 
     def update(self, batch: Batch, phase: int) -> list[Tensor]:

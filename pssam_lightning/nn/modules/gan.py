@@ -36,7 +36,7 @@ class GANModule(StackModule):
     """
 
     settings_class = Augment
-    loss_names: ClassVar[tuple[str, ...]] = ("discriminator", "adversarial")
+    loss_names: ClassVar[tuple[str, ...]] = ("train_loss", "discriminator", "adversarial")
     optimiser_count = 2
     settings: Augment
     means: Tensor
@@ -107,8 +107,8 @@ class GANModule(StackModule):
         self.descend(discriminator, 0)
         adversarial = softplus(-self.judge(generated)).mean(1)
         guidance, parts = self.guidance(batch, generated)
-        self.descend(adversarial + guidance, 1)
-        return [discriminator, adversarial, *parts]
+        self.descend(loss := adversarial + guidance, 1)
+        return [loss, discriminator, adversarial, *parts]
 
 
 class PSSAMModule(GANModule):

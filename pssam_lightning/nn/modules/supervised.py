@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pssam_lightning.core.folds import Fold
 from pssam_lightning.nn.batches import Batch
-from pssam_lightning.nn.datamodule import MINI_BATCH, Schedule
+from pssam_lightning.nn.datamodule import MINI_BATCH, FoldsDataModule, Schedule
 from pssam_lightning.nn.module import StackModule
 
 REFERENCE_ROWS = 600  # penalties have their stated weight at this many rows
@@ -71,10 +71,21 @@ class SupervisedModule(StackModule):
     def forward(self, x: Tensor) -> Tensor:
         return self.network(x)
 
+    def restart(self) -> None:
+        super().restart()
+        self.best_error.fill_(math.inf)
+        self.best_step.zero_()
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        ours = isinstance(self.trainer.datamodule, FoldsDataModule)  # type: ignore[attr-defined]
+        # A user's Trainer may allow far more steps than its early stopping will take.
+        self.warm_up = WARM_UP * (self.planned if ours else min(self.planned, self.settings.steps))
+
     def prior_strength(self) -> Tensor:
         if not (self.gentle_start and self.settings.anneal):
             return self.prior_weight
-        return self.prior_weight * (self.taken / (WARM_UP * self.planned)).clamp(max=1)
+        return self.prior_weight * (self.taken / self.warm_up).clamp(max=1)
 
     def configure_optimizers(self) -> torch.optim.Adam:
         return self.adam(self.network.parameters())
