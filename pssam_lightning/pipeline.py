@@ -1,25 +1,24 @@
 """The whole method, and one run of it. The command line and the Python API both call `run`."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 from pytorch_lightning.loggers import Logger
 
+from pssam_lightning.analysis.fitted_stack import FittedStack
 from pssam_lightning.analysis.metrics import fit_metrics
 from pssam_lightning.analysis.results import Fit, Result
 from pssam_lightning.augment.matching import match_stack
-from pssam_lightning.augment.synthesis import generate, label_and_fit, labelled_for_export
-from pssam_lightning.core.folds import by_replicate, fold_numbers
+from pssam_lightning.augment.synthesis import generate, label_and_fit
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError
-from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.follow_up import fit_follow_up
-from pssam_lightning.models.held_out import fit_observation, fit_propensities, predict_each_fold
+from pssam_lightning.models.held_out import fit_observation, fit_propensities
 from pssam_lightning.models.model import Model
 from pssam_lightning.nn.isolation import threads, torch_defaults
 from pssam_lightning.nn.runner import Runner, progress_bars
@@ -30,41 +29,18 @@ from pssam_lightning.stacks import fingerprint, stacks
 
 def fit_stack(
     replicates: Sequence[Replicate], study: Study, settings: Settings, runner: Runner
-) -> Iterator[Fit]:
-    """Propensity, hazards, match, generate, label, fit. A stage trains all the stack's folds at once."""
+) -> FittedStack:
+    """The method. Each stage trains every fold of every replicate at once, and `fit_metrics` then scores."""
     task = study.task(replicates[0].encoding.layout)
     propensities = fit_propensities(replicates, settings, task, runner.stage("propensity"))
     followed = fit_follow_up(replicates, propensities.folds, task, runner.stage("hazards"))
-    replicates, folds = followed.replicates, followed.folds
-    matched = match_stack(replicates, folds, settings)
+    matched = match_stack(followed.replicates, followed.folds, settings)
     matched = generate(matched, propensities.model, settings.augment, task, runner.stage("gan"))
-    if study.outcome is not None:
-        trained = label_and_fit(matched, propensities.model, settings, task, runner)
-        observation = fit_observation(folds, task, runner.stage("observation"))
-
-    wholes = [one for one in matched if one.whole]
-    for index, (replicate, own, whole) in enumerate(
-        zip(replicates, by_replicate(folds), wholes, strict=True)
-    ):
-        propensity, extent = propensities.model.take(own), Extent.of(replicate.train)
-        hazards, curves = followed.of(index, own)
-        model = labeller = Model(settings, replicate.encoding, task, propensity, None, extent, hazards)
-        fit = Fit(replicate, model, fold_numbers(folds[own]), propensities.held_out[index], whole)
-        if study.outcome is not None:
-            final = trained.final.model.take(own)
-            labeller = replace(model, outcome=trained.labeller and trained.labeller.take(own))
-            fit = replace(
-                fit,
-                model=replace(model, outcome=final),
-                outcomes=trained.final.held_out[index],
-                unaugmented=trained.unaugmented.held_out[index] if trained.unaugmented else None,
-                observation=observation[index],
-                each_fold=predict_each_fold(trained.final, folds, own),
-                each_fold_unaugmented=predict_each_fold(trained.unaugmented, folds, own),
-                curves=curves,
-                tables={} if index else final.tables(folds[own]),
-            )
-        yield replace(fit, balanced=labelled_for_export(whole, labeller))
+    if study.outcome is None:
+        return FittedStack(settings, task, propensities, followed, matched)
+    trained = label_and_fit(matched, propensities.model, settings, task, runner)
+    observation = fit_observation(followed.folds, task, runner.stage("observation"))
+    return FittedStack(settings, task, propensities, followed, matched, trained, observation)
 
 
 @torch_defaults()

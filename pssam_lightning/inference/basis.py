@@ -125,7 +125,7 @@ def find_bases(sample: Sample, pooled: Sequence[Ints] = ()) -> Bases:
     arms = int(sample.t.max()) + 1
     room = min(MOST_FEATURES // max(1, arms // 2), int(sample.observed.sum() or len(sample)) // 2)
     whole = Basis.of(sample.x)
-    search = _Search(whole.dense, sample.take(rows), rows, room)
+    search = _PatternSearch(whole.dense, sample.take(rows), rows, room)
     basis = whole if whole.width <= room else Basis.of(sample.x[:, _related(search.sample, room // 2)])
     for levels in map(one_hot, pooled):
         basis = basis.beside(levels) if basis.width + levels.shape[1] <= room else basis
@@ -157,7 +157,7 @@ def _related(sample: Sample, most: int) -> Ints:
     return np.sort(strongest[evidence[strongest] > 2 * np.log(2 * x.shape[1] / max(most, 1))])
 
 
-class _Search:
+class _PatternSearch:
     def __init__(self, x: Floats, sample: Sample, rows: Ints, room: int) -> None:
         self.x, self.sample, self.rows, self.room = x, sample, rows, room
         self.scan = Scan(x[rows], _targets(sample), sample.t, sample.cluster)

@@ -62,7 +62,7 @@ def find_regions(x: Floats, t: Ints, trend: Floats, cluster: Ints | None = None)
         rows = np.arange(len(t))
         for _ in range(MOST_REGIONS):
             own = None if cluster is None else cluster[rows]
-            box = _Search(x[rows], t[rows] == arm, own, SMALLEST * len(t)).best(trend[rows, arm])
+            box = _RegionSearch(x[rows], t[rows] == arm, own, SMALLEST * len(t)).best(trend[rows, arm])
             if box is None:
                 break
             regions.append(Region(arm, box))
@@ -70,7 +70,7 @@ def find_regions(x: Floats, t: Ints, trend: Floats, cluster: Ints | None = None)
     return regions
 
 
-class _Search:
+class _RegionSearch:
     def __init__(self, x: Floats, in_arm: Flags, cluster: Ints | None, fewest: float) -> None:
         self.x, self.in_arm, self.cluster, self.fewest = x, in_arm, cluster, fewest
         self.floor = min(LEAST_CHANCE, in_arm.mean() / 4)

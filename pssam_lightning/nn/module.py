@@ -103,8 +103,8 @@ class StackModule(LightningModule):
             return
         if not hasattr(data, "folds"):
             raise InputError(
-                f"{type(self).__name__} builds itself from a data set's DataModule, such as IHDPDataModule(). "
-                "Wrap one of your own in pssam_lightning.data.datasets.custom.adopt."
+                f"{type(self).__name__} builds itself from a data set's DataModule, such as "
+                "IHDPDataModule(). Wrap one of your own in pssam_lightning.data.datasets.custom.adopt."
             )
         self.encoding = encoding
         self.start(data.folds, data.task)
