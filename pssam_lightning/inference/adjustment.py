@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import inv
+from scipy.linalg import solve
 
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.basis import RIDGE, Basis
@@ -27,7 +27,7 @@ class Regression:
     def __init__(self, design: Basis, t: Ints, weight: Floats, member: Floats, cluster: Ints | None) -> None:
         self.design, self.t, self.weight, self.cluster, self.arms = design, t, weight, cluster, t.max() + 1
         ridge = weight.mean() * np.r_[np.full(design.width - self.arms, RIDGE), np.full(self.arms, 1e-9)]
-        self.inverse = inv(self.design.gram(weight) + np.diag(ridge), assume_a="pos")
+        self.inverse = solve(self.design.gram(weight) + np.diag(ridge), np.eye(design.width), assume_a="pos")
         targets = np.vstack(
             [np.tile(design.totals(member)[: -self.arms, None], self.arms), member.sum() * np.eye(self.arms)]
         )
