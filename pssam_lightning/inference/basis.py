@@ -10,7 +10,7 @@ from scipy.linalg import solve
 
 from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.types import Flags, Floats, Ints
-from pssam_lightning.inference.patterns import Pattern, Product, Scan, one_hot
+from pssam_lightning.inference.patterns import FALSE_FINDS, Pattern, Product, Scan, one_hot
 
 BLOCK_CELLS = 2**20
 SPARSE = 0.05  # a column with fewer nonzero cells than this share is stored as sparse
@@ -19,6 +19,7 @@ MOST_FEATURES = 1500  # and never more than half the rows
 SCAN_ROWS, SCAN_CELLS = (2000, 20_000), 2_000_000
 FEWEST_OF_AN_ARM = 10
 PATTERNS_AT_ONCE = 6
+OUTCOME_FALSE_FINDS = 0.5  # a false pattern costs next to no precision, and a faint true one leaves bias
 PATTERN_CELLS = 4_000_000  # rows times patterns, which bounds their memory
 
 
@@ -131,11 +132,11 @@ def find_bases(sample: Sample, pooled: Sequence[Ints] = ()) -> Bases:
         basis = basis.beside(levels) if basis.width + levels.shape[1] <= room else basis
     columns = basis
     for arm in range(arms == 2, arms):
-        basis = search.extended(basis, search.sample.t == arm, np.zeros(len(rows), int))
+        basis = search.extended(basis, search.sample.t == arm, np.zeros(len(rows), int), FALSE_FINDS)
     products = [pattern.features(whole.dense) for pattern in search.tried if isinstance(pattern, Product)]
     treatment, smooth = basis, columns.beside(*products) if products else columns
     while search.sample.observed.any():  # each pattern that is found leaves less noise to hide the next
-        basis, before = search.extended(basis, search.sample.y, search.sample.t), basis
+        basis, before = search.extended(basis, search.sample.y, search.sample.t, OUTCOME_FALSE_FINDS), basis
         if basis is before:
             break
     return Bases(smooth, treatment, basis)
@@ -163,7 +164,7 @@ class _PatternSearch:
         self.scan = Scan(x[rows], _targets(sample), sample.t, sample.cluster)
         self.tried: list[Pattern] = []
 
-    def extended(self, basis: Basis, target: Floats | Flags, groups: Ints) -> Basis:
+    def extended(self, basis: Basis, target: Floats | Flags, groups: Ints, false_finds: float) -> Basis:
         """With the patterns in what the basis, and a mean for each group, leave of the target."""
         known = ~np.isnan(target)
         design = basis.take(self.rows[known]).beside(one_hot(groups[known]))
@@ -174,7 +175,9 @@ class _PatternSearch:
         allowed = min(
             PATTERNS_AT_ONCE, min(4 * PATTERNS_AT_ONCE, PATTERN_CELLS // len(basis)) - len(self.tried)
         )
-        for pattern in [p for p in self.scan.patterns(residual) if p not in self.tried][: max(allowed, 0)]:
+        for pattern in [p for p in self.scan.patterns(residual, false_finds) if p not in self.tried][
+            : max(allowed, 0)
+        ]:
             self.tried.append(pattern)
             features = pattern.features(self.x)
             if basis.width + features.shape[1] <= self.room:

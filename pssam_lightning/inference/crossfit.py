@@ -216,6 +216,14 @@ class CrossFit(Support):
         adjusted = self._adjusted(population)
         return self.outcomes + adjusted.fitted - (self._drift + adjusted.excess)[:, None]
 
+    @cached_property
+    def _shortfall(self) -> Floats | None:
+        """Only for a binary outcome. In a trial no rows have weights so large that their events matter."""
+        if self.outcome.has_noise or self.sample.known_propensity is not None:
+            return None
+        risks = own_arm(self.outcomes, self.sample.t).clip(0, 1)
+        return risks * (1 - risks) - self.residuals**2
+
     def scores(self, population: str) -> Scores:
         member, residual = self.population_weights(population)
         if self.basis is None:
@@ -226,7 +234,9 @@ class CrossFit(Support):
             weights = self._regressions[population].residual_weights
             outcomes = self.outcomes + fitted - self._drift[:, None]
         values = member[:, None] * outcomes + weights * residuals[:, None]
-        return Scores(values, member, weights, self.outcome, Sampling.of(self.sample), excess)
+        return Scores(
+            values, member, weights, self.outcome, Sampling.of(self.sample), excess, self._shortfall
+        )
 
     @cached_property
     def leftover(self) -> Leftover | None:

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.variance import design_effects
 
-FALSE_FINDS = 0.02  # the chance that noise alone yields a curve, and likewise a product
+FALSE_FINDS = 0.02  # about how many curves noise alone yields, and likewise products
 RESOLUTIONS = (4, 8, 16, 32, 64, 128)  # numbers of bins, each of which divides the last
 PRICE = 3  # of a feature. Akaike would ask 2 of a bin, but a spline needs fewer knots than that
 ROWS_PER_BIN = 10
@@ -108,11 +108,13 @@ class Scan:
             columns = np.where(alone > len(t) / 2, -1, columns)
         self._ways.append((bins, columns, members))
 
-    def patterns(self, residual: Floats) -> list[Pattern]:
+    def patterns(self, residual: Floats, false_finds: float = FALSE_FINDS) -> list[Pattern]:
         """Those beyond chance, the strongest first."""
         residual = standardised(standardised(residual)).astype(np.float32)
         inflation = design_effects(residual, self.z, self.cluster)
-        found = self._curves(residual, inflation) + self._products(residual, inflation)
+        found = self._curves(residual, inflation, false_finds) + self._products(
+            residual, inflation, false_finds
+        )
         return [pattern for _, pattern in sorted(found, key=lambda pair: -pair[0])]
 
     def strengths(self, residual: Floats) -> Floats:
@@ -122,7 +124,7 @@ class Scan:
         strength[[column for found in self.patterns(residual) for column in found.columns]] += strength.max()
         return strength
 
-    def _curves(self, residual: Floats, inflation: Floats) -> list[tuple[float, Pattern]]:
+    def _curves(self, residual: Floats, inflation: Floats, false_finds: float) -> list[tuple[float, Pattern]]:
         """An analysis of variance between bins, at the resolution that best pays for itself."""
         width = len(self.columns)
         gains, significant = np.full((len(self._ways), width), -np.inf), np.zeros(width, bool)
@@ -135,7 +137,7 @@ class Scan:
             freedom = np.maximum((sizes > 0).sum(1) - 1, 1)
             statistic = (sums**2 / sizes.clip(1)).sum(1) / inflation[columns[kept]]
             gain[columns[kept]] = statistic - PRICE * freedom
-            chance = FALSE_FINDS / self.curved / len(self._ways)
+            chance = false_finds / self.curved / len(self._ways)
             significant[columns[kept]] |= statistic > chdtri(freedom, chance)
         return [
             (
@@ -145,11 +147,13 @@ class Scan:
             for column in np.flatnonzero(significant)
         ]
 
-    def _products(self, residual: Floats, inflation: Floats) -> list[tuple[float, Pattern]]:
+    def _products(
+        self, residual: Floats, inflation: Floats, false_finds: float
+    ) -> list[tuple[float, Pattern]]:
         z = self.z
         noise = ((z * z).T @ (z * z)) * np.minimum.outer(inflation, inflation)
         statistic = np.triu(((z.T * residual) @ z) ** 2 / (noise + 1e-9))
-        least = chdtri(1, FALSE_FINDS / max(1, self.width * (self.width + 1) / 2))
+        least = chdtri(1, false_finds / max(1, self.width * (self.width + 1) / 2))
         return [
             (statistic[i, j] - PRICE, Product((int(self.columns[i]), int(self.columns[j]))))
             for i, j in np.argwhere(statistic > least)

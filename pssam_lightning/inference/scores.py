@@ -22,6 +22,7 @@ class Scores:
     outcome: Outcome = field(default_factory=Continuous)
     sampling: Sampling = field(default_factory=Sampling)
     excess: Floats | None = None  # what each residual would gain had its cluster been left out of its fit
+    shortfall: Floats | None = None  # of each squared residual, from the variance that its predicted risk has
 
     def average(self, arms: Floats) -> tuple[float, Floats]:
         """The population's mean of a combination of the arms, and each row's influence on it."""
@@ -80,11 +81,15 @@ class Scores:
         return replace(self, values=values, weight=self.weight * rows, residual_weights=residual_weights)
 
     def _unseen(self) -> Floats:
-        """The variance that a few more events would add. With none, an arm's risk would look certain."""
+        """The variance that events which happened not to occur would add to each arm's risk.
+
+        With no events a risk would look certain, and too certain with none among the rows of large weight.
+        """
         weights = self.residual_weights
         if not self.outcome.is_risk:
             return np.zeros(weights.shape[1])
         sizes = weights.sum(0) ** 2 / np.maximum((weights**2).sum(0), 1e-300)
         risks = (self.values.sum(0) / self.weight.sum()).clip(0, 1)
         scarcity = (1 - sizes * np.minimum(risks, 1 - risks) / PLENTY_OF_EVENTS).clip(0)
-        return UNSEEN_EVENTS * scarcity / (sizes + 2) ** 2
+        missed = 0 if self.shortfall is None else (self.shortfall @ weights**2).clip(0)
+        return UNSEEN_EVENTS * scarcity / (sizes + 2) ** 2 + missed / self.weight.sum() ** 2

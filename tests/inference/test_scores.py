@@ -126,6 +126,15 @@ def test_risks_stay_within_zero_and_one():
     assert scores.ratio() is None
 
 
+def test_heavy_rows_that_happen_to_have_no_events_still_widen_the_interval():
+    """Every risk is 0.1, so each row adds 0.09 times its squared weight to the variance."""
+    t, p = np.repeat([1, 1, 0], [900, 20, 1000]), np.repeat([0.8, 0.03, 0.5], [900, 20, 1000])
+    y = np.repeat([1.0, 0, 1, 0], [90, 830, 100, 900])
+    risk = ate_scores(t, y, np.full((1920, 2), 0.1), p).mean(1)
+    expected = np.sqrt(0.09 * np.sum(t / p**2)) / 1920
+    assert risk.high - risk.value == pytest.approx(2 * expected, rel=0.1) and risk.se < expected / 2
+
+
 def test_a_risk_difference_stays_within_one():
     t, y = np.repeat([1, 0], 30), np.repeat([1.0, 0, 0], [29, 1, 30])
     estimate = ate_scores(t, y, np.tile([0.0, 0.97], (60, 1)), np.full(60, 0.5)).contrast()
