@@ -164,9 +164,7 @@ def main() -> None:
             options.add_argument("--rows", type=int, default=rows)
         if cohorts:
             options.add_argument("--cohorts", type=int, default=cohorts, help="of each kind")
-            options.add_argument(
-                "--first", type=int, default=1, help="seed; those from 1001 shaped the defaults"
-            )
+            options.add_argument("--first", type=int, default=1, help="the first seed")
             options.add_argument("--model", default="auto")
             options.add_argument("--augment", default="pssam")
     parts.choices["coverage"].add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
