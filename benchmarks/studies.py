@@ -88,7 +88,8 @@ def draw(plan: Plan, rows: int, seed: int) -> Drawn:
     if plan.sampled:  # by the effect, which no covariate wholly tells
         effect = outcomes[:, 1] - outcomes[:, 0]
         chance = 0.15 + expit(1.5 * (effect - effect.mean()) / effect.std())
-        kept = np.sort(rng.choice(count, rows, p=chance / chance.sum(), replace=False, shuffle=False))
+        # Systematic sampling, since drawing one by one wouldn't include rows in proportion to their chance.
+        kept = np.searchsorted(np.cumsum(chance) / chance.sum() * rows, rng.random() + np.arange(rows))
         design["sample_weight"] = 1 / chance
     if plan.lost:  # most among the treated with a high outcome and the controls with a low one
         y[rng.random(count) < expit(-1.4 + np.where(t, 0.8, -0.6) * arms.base.baseline(z))] = np.nan
