@@ -233,6 +233,10 @@ class CrossFit(Support):
             fitted, residuals, excess = self._adjusted(population)
             weights = self._regressions[population].residual_weights
             outcomes = self.outcomes + fitted - self._drift[:, None]
+            if np.ptp(self.sample.weight):
+                # Sampling weights may go with the outcome. The regression leans toward heavy rows, which
+                # would then be under-counted, so each row keeps the residual of a fit without it.
+                residuals, excess = residuals + excess, None
         values = member[:, None] * outcomes + weights * residuals[:, None]
         return Scores(
             values, member, weights, self.outcome, Sampling.of(self.sample), excess, self._shortfall

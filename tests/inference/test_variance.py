@@ -1,8 +1,13 @@
 """Standard errors of survey designs, against R's survey package."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.inference.basis import Basis
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.scores import Scores
 from pssam_lightning.inference.simultaneous import simultaneous_level
 from pssam_lightning.inference.variance import Sampling
@@ -49,3 +54,17 @@ def test_the_simultaneous_level_of_independent_arms_is_tukeys():
     assert simultaneous_level(Scores(values, np.ones(20_000), values), pairs) == pytest.approx(
         0.9898, abs=4e-4
     )
+
+
+def test_sampling_weights_that_go_with_the_outcome_leave_no_bias():
+    """A weighted regression's own residuals would leave one, growing with its features."""
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(150):
+        t, y = rng.integers(0, 2, 3000), rng.normal(size=3000)
+        chance = np.where(t * y > 0, 0.25, 0.05)
+        kept = rng.random(3000) < chance
+        x, half = rng.normal(size=(kept.sum(), 40)).astype("f"), np.full((kept.sum(), 2), 0.5)
+        sample = Sample(x, t[kept], y[kept], (1 / chance[kept]) / (1 / chance[kept]).mean())
+        plain = CrossFit(sample, half, 0 * half, 0 * sample.t)
+        errors.append(replace(plain, basis=Basis.of(x)).effect("ATE").value - plain.effect("ATE").value)
+    assert abs(np.mean(errors)) < 0.02
