@@ -8,8 +8,7 @@ from benchmarks.confounders import CONFOUNDERS
 from benchmarks.sets import Benchmark, parser, run_peer
 from benchmarks.tables import publish
 
-COHORTS_PER_KIND, COHORTS_PER_CONFOUNDER = 45, 40
-SLOW_COHORTS = 8  # that DoubleML gets of each confounder: it is slow on wide tables
+COHORTS_PER_KIND = 45
 PEERS = ("least_squares", "doubleml")
 
 
@@ -33,19 +32,13 @@ def summary(cohorts: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return counts.join(groups.mean(numeric_only=True)).reset_index()
 
 
-def share(benchmark: Benchmark, method: str) -> Benchmark:
-    """The cohorts that a method runs on."""
-    return benchmark.part(0, SLOW_COHORTS if method == "doubleml" and benchmark.name in CONFOUNDERS else None)
-
-
 def cached(sets: dict[str, Benchmark], model: str) -> pd.DataFrame:
     """Every cohort and method that has an answer."""
     ours = f"{model}+pssam-estimates"
     methods = [(f"{model}+pssam", ours, 0), (f"{model}+none", ours, 2), *((peer, peer, 0) for peer in PEERS)]
     frames = []
-    for kind, whole in sets.items():
+    for kind, benchmark in sets.items():
         for name, source, first in methods:
-            benchmark = share(whole, name)
             if (answers := benchmark.answers(source)) is not None:
                 none = np.isnan(answers).all()
                 own = np.full((2, 5, benchmark.count), np.nan) if none else answers[first : first + 2]
@@ -56,18 +49,18 @@ def cached(sets: dict[str, Benchmark], model: str) -> pd.DataFrame:
 def main() -> None:
     options, kinds = parser(__doc__), (*KINDS, *CONFOUNDERS)
     options.add_argument("--rows", type=int, default=700, help="of each cohort; try the smallest allowed too")
+    options.add_argument("--seeds", type=int, default=40, help="cohorts of each kind in confounders.py")
     options.add_argument("--model", default="auto")
     options.add_argument("--kinds", nargs="*", default=kinds, choices=kinds, help="to run; none only prints")
     options.add_argument("--refresh", action="store_true", help="run this project again, even if cached")
     args = options.parse_args()
     method = f"{args.model}+pssam"
     general = {kind: Benchmark.simulate(kind, args.rows, COHORTS_PER_KIND) for kind in KINDS}
-    hard = {kind: Benchmark.confounded(kind, COHORTS_PER_CONFOUNDER) for kind in CONFOUNDERS}
+    hard = {kind: Benchmark.confounded(kind, args.seeds) for kind in CONFOUNDERS}
 
     chosen = [(general | hard)[kind] for kind in args.kinds]
     for peer in PEERS:
-        shares = [share(one, peer) for one in chosen]
-        run_peer(args.peers, peer, [one for one in shares if not one.cached(peer).exists()])
+        run_peer(args.peers, peer, [one for one in chosen if not one.cached(peer).exists()])
     for benchmark in chosen:
         if args.refresh or not benchmark.cached(f"{method}-estimates").exists():
             from benchmarks import ours
