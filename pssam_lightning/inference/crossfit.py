@@ -195,6 +195,26 @@ class CrossFit(Support):
         return own_arm(self.basis.times(slopes) + levels, self.folds)
 
     @cached_property
+    def _predictions(self) -> Floats:
+        """[row, arm]: the models' predictions, as far as they explain what the basis doesn't.
+
+        Where the basis holds the true shape, a model's rough copy of it only adds errors, and these go with
+        the propensity's. So the predictions are scaled by their least-squares slope beside the basis.
+        """
+        predictions = self.outcomes - self._drift[:, None]
+        if self.basis is None or not self.basis.width:
+            return predictions
+        rows = scan_rows(self.sample)
+        rows = rows[self.sample.observed[rows]]
+        design, own = self._design.take(rows), own_arm(predictions, self.sample.t)[rows]
+        own = own - own.mean()
+        beyond = own - design.times(design.regress(own))
+        if beyond @ beyond <= 1e-6 * (own @ own):
+            return predictions
+        slope = 1 + beyond @ (self.residuals + self._drift)[rows] / (beyond @ beyond)
+        return predictions.mean() + np.clip(slope, 0, 1) * (predictions - predictions.mean())
+
+    @cached_property
     def _regressions(self) -> dict[str, Regression]:
         return {}
 
@@ -208,13 +228,14 @@ class CrossFit(Support):
             regression = Regression(self._design, self.sample.t, residual, member, self.sample.cluster)
             self._regressions[population] = regression
         if population not in self._adjustments:
-            self._adjustments[population] = self._regressions[population].adjust(self.residuals + self._drift)
+            residuals = self.residuals + own_arm(self.outcomes - self._predictions, self.sample.t)
+            self._adjustments[population] = self._regressions[population].adjust(residuals)
         return self._adjustments[population]
 
     def adjusted_outcomes(self, population: str) -> Floats:
         """[row, arm]: the predictions, with the last regression as it would be without the row."""
         adjusted = self._adjusted(population)
-        return self.outcomes + adjusted.fitted - (self._drift + adjusted.excess)[:, None]
+        return self._predictions + adjusted.fitted - adjusted.excess[:, None]
 
     @cached_property
     def _shortfall(self) -> Floats | None:
@@ -232,7 +253,7 @@ class CrossFit(Support):
         else:
             fitted, residuals, excess = self._adjusted(population)
             weights = self._regressions[population].residual_weights
-            outcomes = self.outcomes + fitted - self._drift[:, None]
+            outcomes = self._predictions + fitted
             if np.ptp(self.sample.weight):
                 # Sampling weights may go with the outcome. The regression leans toward heavy rows, which
                 # would then be under-counted, so each row keeps the residual of a fit without it.

@@ -134,6 +134,16 @@ def test_a_linear_error_that_differs_by_fold_moves_nothing():
         assert vars(erring.effect(population)) == pytest.approx(vars(expected), abs=2e-3)
 
 
+def test_a_models_rough_copy_of_the_basis_is_dropped():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 4)).astype(np.float32)
+    product = x[:, 0] * x[:, 1]
+    sample = Sample(x, rng.binomial(1, expit(product)), product + rng.normal(size=3000))
+    rough = np.tanh(product)[:, None] + np.abs(x[:, :1]) * [0, 2]
+    plain, modelled = untrained(sample).effect(ATE), untrained(sample, outcomes=rough).effect(ATE)
+    assert modelled.value == pytest.approx(plain.value, abs=0.2 * plain.se)
+
+
 def test_more_columns_than_rows_keep_the_confounder():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 2000)).astype(np.float32)
