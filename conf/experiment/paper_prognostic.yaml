@@ -50,6 +50,7 @@ propensity:
   activation: relu
   init: 1.0
   ridges: []
+  trees: 0
   steps: 200
   batch: null
   rate: 0.003

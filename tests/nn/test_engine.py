@@ -86,7 +86,8 @@ def test_selection_keeps_each_members_best_step_and_patience_ends_the_run(build)
     ("number", "error"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
 )
 def test_a_signal_stops_the_fit_as_a_failure_and_leaves_ctrl_c_working(build, number, error):
-    module, handler = build("tarnet", steps=30), signal.getsignal(signal.SIGINT)
+    module, handler = build("tarnet", steps=30), signal.default_int_handler
+    signal.signal(signal.SIGINT, handler)  # a shell's background jobs inherit it ignored
     module.on_train_epoch_start = lambda: os.kill(os.getpid(), number)
     with pytest.raises(error) as raised:
         module.fit()
