@@ -1,5 +1,6 @@
 """The one place that builds a Trainer."""
 
+import gc
 import logging
 import signal
 import threading
@@ -29,6 +30,9 @@ from pssam_lightning.errors import InputError
 from pssam_lightning.nn.callbacks import Advance, Clock, Resume, Seed, StageLogger
 from pssam_lightning.nn.datamodule import FoldsDataModule
 from pssam_lightning.nn.module import StackModule
+
+# A finished Trainer keeps its batches in reference cycles. Collecting them is slow beside a small fit.
+COLLECT_FROM_ROWS = 50_000
 
 
 def choose_device(trainer: settings.Trainer) -> torch.device:
@@ -99,6 +103,9 @@ class Runner:
                 raise
         module.trainer = None  # or the rows would live on in a cycle
         self.advance(len(data.epochs), len(data.epochs))
+        if len(folds[0].sample) >= COLLECT_FROM_ROWS:
+            del data
+            gc.collect()
 
     def _for_stage(self, callback: Callback) -> Callback:
         """One stage's best score would end the next, so a callback with a state of its own is copied."""
