@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -57,10 +57,13 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def seeded_plugin(rng: np.random.Generator) -> AbstractContextManager[None]:
+    return seeded_globals(int(rng.integers(2**31)))
+
+
 @contextmanager
-def seeded_plugin(rng: np.random.Generator) -> Iterator[None]:
+def seeded_globals(seed: int) -> Iterator[None]:
     """Other people's code may draw from any global generator."""
-    seed = int(rng.integers(2**31))
     with isolate_rng(include_cuda=False):
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002

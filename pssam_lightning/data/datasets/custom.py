@@ -1,20 +1,18 @@
 """A user's own LightningDataModule, read into arrays with every row once."""
 
 import hashlib
-import random
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.loaders import read_loaders, row_keys
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.datasets.npz import Arrays, ArraysDataModule, check_arrays
 from pssam_lightning.errors import InputError
+from pssam_lightning.nn.isolation import seeded_globals
 from pssam_lightning.settings.datasets import CustomDataset
 
 SAME_ROWS = "Test rows are among the training rows too, so the scores on them are not held out."
@@ -32,7 +30,8 @@ class CustomDataModule(ArraysDataModule, CustomDataset):
     """Validation rows join the training rows, since the folds hold rows out. Replicates are repeats."""
 
     def read(self) -> Study:
-        with _repeatable():
+        # An unseeded `random_split` in `setup` must give the same rows to every job and to evaluate.py.
+        with seeded_globals(0):
             self.module.prepare_data()
             self.module.setup("fit")
             train, validation = self._rows("train"), self._rows("val")
@@ -88,18 +87,3 @@ def _among(rows: Mapping[str, np.ndarray], others: Mapping[str, np.ndarray]) -> 
     if any(len(np.unique(column)) > max(20, 0.9 * len(column)) for column in values.T):
         return np.isin(own, other)
     return np.full(len(own), np.array_equal(np.sort(own), np.sort(other)))
-
-
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    """An unseeded `random_split` in `setup` must give the same rows to every job and to evaluate.py."""
-    states = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices=[]):
-            random.seed(0)
-            np.random.seed(0)  # noqa: NPY002
-            torch.default_generator.manual_seed(0)
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
