@@ -35,9 +35,6 @@ class Scores:
     def _only(self, arm: int) -> Floats:
         return np.eye(self.values.shape[1])[arm]
 
-    def differences(self, arm: int = 1, against: int = 0) -> Floats:
-        return self.values[:, arm] - self.values[:, against]
-
     def influence(self, arm: int = 1, against: int = 0) -> Floats:
         return self.average(self._only(arm) - self._only(against))[1]
 

@@ -63,7 +63,7 @@ def fit_follow_up(replicates: Sequence[Replicate], folds: list[Fold], task: Task
 def _replicate(hazards: FittedHazards, folds: Sequence[Fold]) -> tuple[list[Fold], Curves]:
     """Each fold passes over every row once. A single fold stands in for all the rows."""
     outcome, sample, changed = hazards.learner.outcome, folds[0].sample, []
-    rows, scanned = len(sample), np.arange(len(sample))[scan_rows(sample)]
+    rows, scanned = len(sample), scan_rows(sample)
     shape = rows, hazards.learner.task.arms, len(outcome.grid)
     predicted, risks = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     pseudo = PseudoOutcomes(np.zeros_like(predicted[:, 0]), np.zeros(rows), np.zeros(rows))

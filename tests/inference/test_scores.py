@@ -31,7 +31,7 @@ def seeded():
 
 def test_ate_worked_example():
     scores = ate_scores(T, Y, OUTCOMES, P)
-    np.testing.assert_allclose(scores.differences(), [3 + 1 / 0.5, 1, 1 - 1 / 0.5, 3 + 1 / 0.8])
+    np.testing.assert_allclose(np.diff(scores.values)[:, 0], [3 + 1 / 0.5, 1, 1 - 1 / 0.5, 3 + 1 / 0.8])
     value, influence = scores.average(np.array([-1, 1]))
     assert value == pytest.approx(2.3125)
     np.testing.assert_allclose(influence, [2.6875, -1.3125, -3.3125, 1.9375])
@@ -39,7 +39,7 @@ def test_ate_worked_example():
 
 def test_att_worked_example():
     scores = att_scores(T, Y, OUTCOMES, P)
-    np.testing.assert_allclose(scores.differences(), [4, 1, -1, 0.25])
+    np.testing.assert_allclose(np.diff(scores.values)[:, 0], [4, 1, -1, 0.25])
     value, influence = scores.average(np.array([-1, 1]))
     assert value == pytest.approx(2.125)
     np.testing.assert_allclose(influence, [3.75, -2.25, -2, 0.5])
