@@ -99,5 +99,6 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     """The options that every benchmark has."""
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--peers", type=Path, default=ROOT / ".venv-peers/bin/python", help="their Python")
+    options.add_argument("--rscript", type=Path, default="Rscript", help="of an R that has grf")
     options.add_argument("--no-write", dest="write", action="store_false", help="leave the docs as they are")
     return options

@@ -1,6 +1,7 @@
-"""Prints a table, and writes it between its markers in docs/benchmarks.md."""
+"""Prints a table, and writes it between its markers on a page of the manual."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 
@@ -17,13 +18,13 @@ def _cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def publish(name: str, table: pd.DataFrame, write: bool = True) -> None:
+def publish(name: str, table: pd.DataFrame, write: bool = True, page: Path = PAGE) -> None:
     """A table whose markers aren't on the page yet goes at its end."""
     rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
     markdown = "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in rows)
     print(f"\n{name}\n{markdown}", flush=True)
     if write:
         block = f"<!-- {name} -->\n{markdown}\n<!-- /{name} -->"
-        page = PAGE.read_text(encoding="utf-8")
-        page, found = re.subn(f"<!-- {name} -->.*<!-- /{name} -->", lambda _: block, page, flags=re.DOTALL)
-        PAGE.write_text(page if found else f"{page}\n{block}\n", encoding="utf-8")
+        text = page.read_text(encoding="utf-8")
+        text, found = re.subn(f"<!-- {name} -->.*<!-- /{name} -->", lambda _: block, text, flags=re.DOTALL)
+        page.write_text(text if found else f"{text}\n{block}\n", encoding="utf-8")
