@@ -38,7 +38,7 @@ def fit_stack(
     matched = generate(matched, propensities.model, settings.augment, task, runner.stage("gan"))
     if study.outcome is None:
         return FittedStack(settings, task, propensities, followed, matched)
-    trained = label_and_fit(matched, propensities.model, settings, task, runner)
+    trained = label_and_fit(followed.folds, matched, propensities.model, settings, task, runner)
     observation = fit_observation(followed.folds, task, runner.stage("observation"))
     return FittedStack(settings, task, propensities, followed, matched, trained, observation)
 

@@ -61,7 +61,7 @@ def quick():
     def make(augment="pssam", **changes):
         defaults = {
             "model": TARNet(steps=40),
-            "augment": Augment(augment, steps=20) if isinstance(augment, str) else augment,
+            "augment": Augment(augment, labeller="self", steps=20) if isinstance(augment, str) else augment,
             "propensity": Propensity(steps=30, splits=1),
             "trainer": Trainer("cpu"),
             "folds": 3,

@@ -5,9 +5,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from pssam_lightning import pipeline
+from pssam_lightning.analysis.findings import analyse
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.runs import export
-from pssam_lightning.settings import Augment, Matching, Propensity
+from pssam_lightning.settings import Augment, Auto, Matching, Propensity, TARNet
 
 
 @pytest.mark.parametrize("name", ["pssam", "gan", "copy"])
@@ -32,20 +33,38 @@ def test_the_smaller_arm_gets_valid_rows_until_the_arms_weigh_the_same(cohort, q
 
 
 def test_pssam_balances_the_arms_better_than_a_plain_gan(table, quick):
-    gan, pssam = (pipeline.run(table(600), quick(Augment(name))).metrics for name in ("gan", "pssam"))
+    gan, pssam = (
+        pipeline.run(table(600), quick(Augment(name, labeller="self"))).metrics for name in ("gan", "pssam")
+    )
     assert pssam["smd_before"] > 0.5
     assert pssam["smd_augmented"] < 0.05
     assert pssam["ks_augmented"] < min(0.07, gan["ks_augmented"])
     assert pssam["auc_augmented"] < 0.62
 
 
-@pytest.mark.parametrize("options", [{}, {"labeller": "pursuit"}, {"label_from": "matched", "reuse": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"labeller": "self"}, {"labeller": "pursuit", "label_from": "matched", "reuse": True}]
+)
 def test_synthetic_rows_get_the_outcome_of_their_new_arm(table, quick, options):
     result = pipeline.run(table(600), quick(Augment("copy", **options)))
     rows = export.balanced_table(result).query("synthetic == 1")
     treated = 10 + 2 * ((rows.age - 50) / 17 + rows.smoker - 0.5) + 2 + rows.dose
     assert (rows[result.study.outcome] - treated).abs().mean() < 0.5
     assert 0 < abs(result.metrics["ate"] - result.metrics["ate_unaugmented"]) < result.metrics["ate_se"] * 2
+
+
+def test_auto_keeps_its_fit_to_the_real_rows_unless_it_is_told_to_label_for_itself(table, quick):
+    model = Auto(candidates={"net": TARNet(steps=20)})
+    plain, default, refitted = (
+        pipeline.run(table(), quick(augment, model=model))
+        for augment in (Augment("none"), Augment("copy"), Augment("copy", labeller="self"))
+    )
+    np.testing.assert_array_equal(default.first.outcomes, plain.first.outcomes)
+    assert default.metrics["ate"] == default.metrics["ate_unaugmented"] == plain.metrics["ate"]
+    np.testing.assert_array_equal(refitted.first.unaugmented, plain.first.outcomes)
+    assert (refitted.first.outcomes != plain.first.outcomes).any()
+    assert default.first.balanced.synthetic.observed.all()
+    assert "only to make the balanced table" in analyse(default).methods
 
 
 def test_arms_that_are_balanced_already_are_left_alone(cohort, quick):

@@ -41,7 +41,7 @@ def three_arms(rows=900, seed=0):
 
 def test_weights_of_one_and_clusters_of_one_change_nothing(cohort):
     X, y, t, _ = cohort()
-    options = {"model": TARNet(steps=20), "settings": {"augment": Augment(steps=5)}}
+    options = {"model": TARNet(steps=20), "settings": {"augment": Augment(labeller="self", steps=5)}}
     plain = fitted(X, y, t, **options)
     other = fitted(X, y, t, **options, groups=np.arange(300), sample_weight=np.full(300, 7.0))
     assert vars(other.ate_) == pytest.approx(vars(plain.ate_), rel=1e-9)

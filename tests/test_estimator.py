@@ -21,7 +21,11 @@ from pssam_lightning.settings import Augment, Matching, Propensity, TARNet
 from pssam_lightning.settings.models import Auto, DCNPropensityDropout, Prognostic
 
 pytestmark = pytest.mark.filterwarnings("ignore:Row .* carries", "ignore:Balance fails")
-QUICK = {"augment": Augment(steps=10), "propensity": Propensity(steps=20, splits=1), "folds": 3}
+QUICK = {
+    "augment": Augment(labeller="self", steps=10),
+    "propensity": Propensity(steps=20, splits=1),
+    "folds": 3,
+}
 
 
 def fitted(data, model, **changes):

@@ -26,7 +26,11 @@ from pssam_lightning.settings import Augment, Propensity, TARNet, Trainer
 from pssam_lightning.settings.models import Auto, Custom
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-QUICK = {"augment": "copy", "propensity": Propensity(steps=20, splits=1), "folds": 3}
+QUICK = {
+    "augment": Augment("copy", labeller="self"),
+    "propensity": Propensity(steps=20, splits=1),
+    "folds": 3,
+}
 
 
 class Net(nn.Module):
@@ -205,7 +209,13 @@ def test_a_wrong_plugin_is_refused_before_training(cohort, monkeypatch, paramete
 
 
 @pytest.mark.parametrize(
-    "augment", ["none", Augment(steps=10), Augment("gan", steps=10), KernelDensity(bandwidth=0.2)]
+    "augment",
+    [
+        "none",
+        Augment(labeller="pursuit", steps=10),
+        Augment("gan", labeller="self", steps=10),
+        KernelDensity(bandwidth=0.2),
+    ],
 )
 @pytest.mark.parametrize("model", ["network", "learner", "effect"])
 def test_each_model_works_with_each_augmenter(cohort, model, augment):

@@ -168,7 +168,7 @@ def test_synthetic_rows_get_follow_up_that_keeps_the_adjusted_risk(relapse):
 
 def test_plug_ins_learn_from_pseudo_outcomes():
     table = relapse_table()[:500]
-    options = {"augment": Augment("copy"), "propensity": LogisticRegression(), "folds": 1}
+    options = {"augment": Augment("copy", labeller="self"), "propensity": LogisticRegression(), "folds": 1}
     balanced = Balancer(Ridge(), **options).fit_resample(table, "status", measure="rmst", **RELAPSE)
     assert balanced.synthetic.any() and balanced[["months", "status"]].notna().all(axis=None)
     with pytest.raises(InputError, match="Give a regressor"):

@@ -20,6 +20,7 @@ matching:
   caliper: null
   replace: true
 augment:
+  labeller: self
   label_from: all
   resume: false
   reuse: true

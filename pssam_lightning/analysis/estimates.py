@@ -35,7 +35,7 @@ class Line(NamedTuple):
 
 def was_augmented(fit: Fit) -> bool:
     """Whether the final model saw synthetic rows. A fold may have made some where the whole table didn't."""
-    if fit.balanced.synthetic is not None or fit.outcomes is None or fit.unaugmented is None:
+    if fit.outcomes is None or fit.unaugmented is None:
         return fit.balanced.synthetic is not None
     return not np.array_equal(fit.outcomes, fit.unaugmented)
 

@@ -39,22 +39,22 @@ class FittedStack:
         (hazards, curves), extent = self.followed.of(place, own), Extent.of(replicate.train)
         propensity = self.propensities.model.take(own)
         model = Model(self.settings, replicate.encoding, self.task, propensity, None, extent, hazards)
-        labeller = (
-            replace(model, outcome=trained.labeller.take(own)) if trained and trained.labeller else model
-        )
+        labeller = replace(model, outcome=trained.labeller.take(own)) if trained else model
         balanced = labelled_for_export(balanced, labeller)
         fit = Fit(replicate, model, fold_numbers(folds[own]), self.propensities.held_out[place], balanced)
         if trained is None:
             return fit
-        final = trained.final.model.take(own)
+        final, each_fold = trained.final.model.take(own), predict_each_fold(trained.final, folds, own)
         return replace(
             fit,
             model=replace(model, outcome=final),
             outcomes=trained.final.held_out[place],
             unaugmented=trained.unaugmented.held_out[place] if trained.unaugmented else None,
             observation=self.observation[place] if self.observation else None,
-            each_fold=predict_each_fold(trained.final, folds, own),
-            each_fold_unaugmented=predict_each_fold(trained.unaugmented, folds, own),
+            each_fold=each_fold,
+            each_fold_unaugmented=each_fold
+            if trained.unaugmented is trained.final
+            else predict_each_fold(trained.unaugmented, folds, own),
             curves=curves,
             tables={} if place else final.tables(folds[own]),
         )

@@ -125,15 +125,18 @@ def _augmentation(fit: Fit) -> list[str]:
     augment = settings.augment
     if not augment.active:
         return []
-    if not was_augmented(fit):
+    if fit.balanced.synthetic is None and not was_augmented(fit):
         return ["Augmentation was skipped, so there were no synthetic rows."]
     parts = [f"The smaller arm was augmented with synthetic rows, {augment.describe()}."]
     if fit.outcomes is not None:
-        labeller = "the outcome model" if augment.labeller is None else settings.labeller.describe()
+        labeller = (
+            "the outcome model" if settings.labeller is settings.model else settings.labeller.describe()
+        )
         rows = "the real rows" if augment.label_from == "all" else "the matched real rows"
+        use = "train the final outcome model" if was_augmented(fit) else "make the balanced table"
         parts.append(
-            f"Their outcomes were predicted by {labeller}, fitted on {rows}. They served only to train "
-            "the final outcome model, and were never counted as observations."
+            f"Their outcomes were predicted by {labeller}, fitted on {rows}. They served only to {use}, "
+            "and were never counted as observations."
         )
     return parts
 

@@ -59,6 +59,8 @@ class Fit:
     def unaugmented_crossfit(self) -> CrossFit | None:
         if self.crossfit is None or self.unaugmented is None:
             return None
+        if self.unaugmented is self.outcomes:
+            return self.crossfit
         return self.crossfit.with_outcomes(self.unaugmented, self.each_fold_unaugmented)
 
     @property

@@ -48,12 +48,13 @@ class Matched:
 
 
 def match_stack(replicates: Sequence[Replicate], folds: Sequence[Fold], settings: Settings) -> list[Matched]:
-    """The folds, if there is an outcome to learn in them, and then each whole replicate."""
+    """The folds, if a model will learn from their synthetic rows, and then each whole replicate."""
     in_folds, for_export = [], []
     for replicate, place in zip(replicates, by_replicate(folds), strict=True):
         own, strata = folds[place], exact_groups(replicate, settings)
         balanced = settings.augment.active and already_balanced(own)
-        for guide, fold in enumerate(own if replicate.train.observed.any() else (), place.start):
+        taught = settings.learns_from_synthetic and replicate.train.observed.any()
+        for guide, fold in enumerate(own if taught else (), place.start):
             in_folds.append(match_fold(fold, guide, strata, settings, balanced))
         for_export.append(match_fold(whole_fold(own), place.start, strata, settings, balanced))
     return in_folds + for_export

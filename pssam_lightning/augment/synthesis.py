@@ -77,17 +77,21 @@ def _in_other_arms(group: Unmatched, x: Floats, task: Task) -> Sample:
 class Trained:
     final: Outcomes
     unaugmented: Outcomes | None  # a model that saw no synthetic row, where an estimate needs one
-    labeller: Fitted | None = None
+    labeller: Fitted
 
 
 def label_and_fit(
-    matched: Sequence[Matched], propensity: FittedPropensity, settings: Settings, task: Task, runner: Runner
+    folds: Sequence[Fold],
+    matched: Sequence[Matched],
+    propensity: FittedPropensity,
+    settings: Settings,
+    task: Task,
+    runner: Runner,
 ) -> Trained:
     parts, options = [one for one in matched if not one.whole], settings.augment
-    folds = [one.fold for one in parts]
-    if not any(one.synthetic for one in matched):
+    if not (parts and any(one.synthetic for one in matched)):
         plain = fit_outcomes(settings.model, folds, task, runner.stage("model"))
-        return Trained(plain, plain)
+        return Trained(plain, plain, plain.model)
 
     taught_by = folds if options.label_from == "all" else [one.matched_only() for one in parts]
     labeller = fit_outcomes(settings.labeller, taught_by, task, runner.stage("labeller"))

@@ -77,11 +77,20 @@ class Settings(Section):
 
     @property
     def labeller(self) -> ModelSettings:
-        return self.model if self.augment.labeller is None else model_settings(self.augment.labeller)
+        """The name `auto` means the final model if that is an `auto`, with whatever was changed in it."""
+        own = self.augment.self_labelled or self.augment.labeller == self.model.name == Auto.name
+        return self.model if own else model_settings(self.augment.labeller)
+
+    @property
+    def learns_from_synthetic(self) -> bool:
+        """`auto` would learn nothing from its own labels, so it keeps its fit to the real rows."""
+        augment = self.augment
+        plain = augment.label_from == "all" and not augment.reuse
+        return augment.active and not (plain and augment.labeller == self.model.name == Auto.name)
 
     def models(self) -> list[ModelSettings]:
         """Every outcome model that a run may fit."""
-        return [*self.model.parts(), *(self.labeller.parts() if self.augment.labeller is not None else ())]
+        return [*self.model.parts(), *(self.labeller.parts() if self.labeller is not self.model else ())]
 
     def propensity_splits(self, rows: int, features: int) -> int:
         """More where one split's noise would move the estimate, as far as that is cheap."""

@@ -52,7 +52,7 @@ class Augment(Section):
     prefix: ClassVar[str] = "augment."
     name: str = option("pssam", choices=tuple(AUGMENTS))
     generator: Any = None  # for custom: anything with fit(X) and sample(n)
-    labeller: Any = None  # a model's name or settings; the final model's by default
+    labeller: Any = "auto"  # a model's name or settings; `self` or None for the final model
     label_from: str = option("all", choices=("all", "matched"))
     resume: bool = True  # a model that labelled for itself goes on from those weights, briefly
     reuse: bool = False  # the final model weights matched rows by their reuse
@@ -75,12 +75,16 @@ class Augment(Section):
             raise InputError(f"augment.betas is {self.betas!r}. Give two numbers.")
         if self.generator is not None and self.name != "custom":
             raise InputError(f"augment.generator is set, but augment is {self.name}. Choose augment=custom.")
-        if self.labeller is not None:
+        if not self.self_labelled:
             model_settings(self.labeller)
 
     @property
     def active(self) -> bool:
         return self.name != "none"
+
+    @property
+    def self_labelled(self) -> bool:
+        return self.labeller in ("self", None)
 
     def describe(self) -> str:
         return AUGMENTS[self.name].format(generator=short_name(self.generator))

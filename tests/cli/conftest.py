@@ -58,7 +58,14 @@ def start():
 
 @pytest.fixture(scope="session")
 def tiny():
-    return ["model=tarnet", "model.steps=4", "propensity.steps=4", "augment.steps=4", "folds=2"]
+    return [
+        "model=tarnet",
+        "model.steps=4",
+        "propensity.steps=4",
+        "augment.steps=4",
+        "augment.labeller=self",
+        "folds=2",
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -33,6 +33,8 @@ def small_runs(monkeypatch, tmp_path):
     run = pipeline.run
 
     def small(data, settings, *arguments, **options):
+        if settings.augment.labeller == "auto" != settings.model.name:  # a name has no steps to shrink
+            settings = replace(settings, augment=replace(settings.augment, labeller="self"))
         settings = Settings.from_dict(shrunk(asdict(settings)))
         return run(
             data, replace(settings, replicates=min(settings.replicates or 1, 2)), *arguments, **options

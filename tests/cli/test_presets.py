@@ -22,7 +22,7 @@ def test_the_papers_presets_follow_the_model(train, experiment, width, model):
     network, augment = found["model"], found["augment"]
     assert (network["name"], augment["name"], augment["width"], found["folds"]) == (model, "gan", width, 1)
     if model == "tarnet":
-        assert (network["trunk"], network["head"], augment["labeller"]) == ([200] * 3, [100] * 2, None)
+        assert (network["trunk"], network["head"], augment["labeller"]) == ([200] * 3, [100] * 2, "self")
     else:
         assert (network["trunk"], network["steps"], network["rate"]) == ([200, 200], 400, 1e-4)
         assert (augment["labeller"]["name"], augment["labeller"]["trunk"]) == ("dcn_pd", [200, 200])
@@ -44,5 +44,5 @@ def test_the_presets_pin_every_setting_so_that_no_default_moves_them():
         }  # no sparsity to shape
     for experiment in ("paper_ihdp", "paper_jobs"):
         parts = read("paper/protocol", f"experiment/{experiment}")
-        assert unpinned(Augment, *(part["augment"] for part in parts)) == {"name", "labeller", "generator"}
+        assert unpinned(Augment, *(part["augment"] for part in parts)) == {"name", "generator"}
         assert unpinned(Propensity, *(part["propensity"] for part in parts)) == {"classifier", "splits"}

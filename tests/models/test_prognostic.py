@@ -29,7 +29,7 @@ each_regressor = pytest.mark.parametrize("settings", QUICK, ids=["network", "for
 
 def run(assignment, model, augment="none", folds=1):
     data = SourcesDataModule(assignment=assignment, covariates=12)
-    return pipeline.run(data, Settings(model, Augment(augment), folds=folds))
+    return pipeline.run(data, Settings(model, Augment(augment, labeller="self"), folds=folds))
 
 
 @pytest.fixture(scope="module")

@@ -97,7 +97,7 @@ def with_trainer(base, **options):
 
 def test_a_callback_in_each_stage_sees_a_datamodule_a_rising_step_and_logged_metrics(table, quick, tmp_path):
     watch, logger = Watch(), CSVLogger(tmp_path)
-    options = quick(settings.Augment(steps=60, resume=False))
+    options = quick(settings.Augment(labeller="self", steps=60, resume=False))
     pipeline.run(table(), with_trainer(options, callbacks=[watch]), logger=logger)
     logger.finalize("success")
     logged = pd.read_csv(f"{logger.log_dir}/metrics.csv")
@@ -155,7 +155,9 @@ def test_another_precision_is_used_and_gives_about_the_same(table, quick, precis
 def test_a_killed_run_resumes_to_the_same_result(table, quick, saves, tmp_path, monkeypatch):
     """It dies in the propensity's stage, the GAN's or the labeller's."""
     watch = Watch()
-    options = quick(settings.Augment(steps=60), model=DCNPropensityDropout(steps=40, batch=64))
+    options = quick(
+        settings.Augment(labeller="self", steps=60), model=DCNPropensityDropout(steps=40, batch=64)
+    )
     options = with_trainer(options, checkpoint_seconds=0, callbacks=[watch])
     whole = pipeline.run(table(), options).scores.drop(columns="fit_seconds")
     epochs, save, saved = sum(map(len, watch.seen.values())), Resume.on_train_epoch_end, []
