@@ -187,6 +187,19 @@ class EffectEstimator(_Method):
         outcomes = self.predict_outcomes(X)
         return self._by_arm(outcomes[:, 1:] - outcomes[:, :1], X)
 
+    def predict_interval(self, X: Any, level: float = 0.95) -> Any:
+        """The low and the high end for each row's effect. They hold this share of rows' effects on average.
+
+        With several arms it is a frame, in which each arm but the control has the columns low and high.
+        """
+        check_is_fitted(self)
+        self._note_surprises(X)
+        intervals = self.model_.predict_intervals(X, level)
+        if intervals.shape[1] == 1:
+            return intervals[:, 0]
+        ends = {end: self._by_arm(intervals[..., place], X) for place, end in enumerate(("low", "high"))}
+        return pd.concat(ends, axis=1).swaplevel(axis=1)[list(self.study_.arms[1:])]
+
     def predict_outcomes(self, X: Any) -> Floats:
         """A column for each arm, the control first."""
         check_is_fitted(self)

@@ -9,6 +9,7 @@ import pandas as pd
 from pytorch_lightning.loggers import Logger
 
 from pssam_lightning.analysis.fitted_stack import FittedStack
+from pssam_lightning.analysis.intervals import with_uncertainty
 from pssam_lightning.analysis.metrics import fit_metrics
 from pssam_lightning.analysis.results import Fit, Result
 from pssam_lightning.augment.matching import match_stack
@@ -76,7 +77,7 @@ def run(
             for fit in fits:
                 first = first or fit
                 if not models or fit.model.savable:  # no other would be used, and forests are large
-                    models.append(fit.model)
+                    models.append(with_uncertainty(fit))
                 scores[fit.replicate.number] = fit_metrics(fit, data.study) | {"fit_seconds": seconds}
                 runner.stage("scores").advance(len(scores), len(numbers))
             runner = replace(runner, logger=None)  # one stack's loss curves are enough

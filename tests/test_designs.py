@@ -172,7 +172,7 @@ def test_three_arms_have_every_contrast_and_a_report(tmp_path):
     widening = (pairs.simultaneous_high - pairs.value) / (pairs.high - pairs.value)
     assert widening.between(1.15, 1.26).all()  # under Bonferroni's
     assert set(tables["table1"].arm) == set(tables["sensitivity"].arm) == set(ARMS[1:])
-    assert list(estimator.effects_)[-2:] == ["effect[<low>]", "effect[high]"]
+    assert list(estimator.effects_)[-4:-1] == ["effect[<low>]_high", "effect[high]", "effect[high]_low"]
     estimator.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Balance: &lt;low&gt; against usual" in page and "<low>" not in page

@@ -184,6 +184,9 @@ def test_every_kind_of_format_1_predicts_the_same_and_can_be_saved_again(name, t
     for loaded in (old, EffectEstimator.load(tmp_path)):
         np.testing.assert_allclose(loaded.predict_outcomes(rows), expected[["y0", "y1"]], atol=1e-4)
         assert loaded.metrics_ == stored["metrics"]
+        bounds = loaded.predict_interval(rows)
+        np.testing.assert_allclose(bounds.mean(1), expected.y1 - expected.y0, atol=1e-4)
+        assert (np.diff(bounds) > loaded.ate_.high - loaded.ate_.low).all()
         assert loaded.study_.exclusions[:1] == tuple(
             Exclusion(gone["reason"], (gone["control"], gone["treated"]))
             for gone in stored["study"]["exclusions"]

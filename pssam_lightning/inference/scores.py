@@ -45,6 +45,10 @@ class Scores:
         low, high = self.outcome.limits
         return self.sampling.interval(*self._difference(arm, against), level).within(low - high, high - low)
 
+    def variance(self, arm: int = 1) -> float:
+        """Of an effect, as its interval has it."""
+        return self.sampling.spread(*self._difference(arm, 0)[1:])[0] ** 2
+
     def p_value(self, arm: int = 1, against: int = 0) -> float:
         return self.sampling.p_value(*self._difference(arm, against))
 

@@ -1,10 +1,12 @@
 """One replicate's fitted model on new rows: the mean of its folds."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import Tensor
 
 from pssam_lightning.core.study import Task
@@ -16,6 +18,7 @@ from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.hazards import FittedHazards
 from pssam_lightning.models.network import FittedNetwork, no_dropout
 from pssam_lightning.models.propensity import FittedPropensity
+from pssam_lightning.models.uncertainty import Uncertainty
 from pssam_lightning.nn.isolation import seeded, torch_defaults
 from pssam_lightning.settings import Settings
 
@@ -31,6 +34,7 @@ class Model:
     outcome: Fitted | None
     extent: Extent | None = None  # None in a model of format 1
     hazards: FittedHazards | None = None  # for a time to event
+    uncertainty: Uncertainty | None = None  # None without cross-fitting
 
     @property
     def savable(self) -> bool:
@@ -55,6 +59,30 @@ class Model:
         outcomes = apply(predict, [x])[0]
         return outcomes if self.extent is None else self.extent.tamed(outcomes, x)
 
+    @torch_defaults()
+    def variances(self, x: Floats, one_fold: bool = False) -> Floats:
+        """[row, arm - 1]: of the effects of encoded rows, by the folds' mean or by `one_fold`."""
+        outcome, uncertainty = self._outcome(), self.uncertainty
+        if uncertainty is None:
+            raise InputError(
+                "An interval needs cross-fitting, and this model had folds=1. Fit with 2 or more."
+            )
+
+        def predict(rows: Tensor) -> Tensor:
+            stacked = rows.expand(len(self.propensity), -1, -1)
+            propensity = self.propensity.predict(stacked).float()
+            return uncertainty.variances(outcome, stacked, propensity, one_fold)[None]
+
+        return apply(predict, [x])[0]
+
+    def intervals(self, outcomes: Floats, variances: Floats, level: float = 0.95) -> Floats:
+        """[row, arm - 1, low or high]. None passes the effects that the outcome's range allows."""
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise InputError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
+        margins = ndtri((1 + level) / 2) * np.sqrt(variances)[..., None] * [-1, 1]
+        widest = np.ptp(self.task.outcome.limits)
+        return np.clip((outcomes[:, 1:] - outcomes[:, :1])[..., None] + margins, -widest, widest)
+
     def notes(self, covariates: Any) -> list[str]:
         """Reasons to doubt the predictions for these rows."""
         notes = list(self.encoding.notes(covariates))
@@ -71,6 +99,12 @@ class Model:
     def predict_outcomes(self, covariates: Any) -> Floats:
         """[row, arm], the control first."""
         return self.mean_outcomes(self.encoding.transform(covariates))
+
+    @torch_defaults()
+    def predict_intervals(self, covariates: Any, level: float = 0.95) -> Floats:
+        """[row, arm - 1, low or high]"""
+        x = self.encoding.transform(covariates)
+        return self.intervals(self.mean_outcomes(x), self.variances(x), level)
 
     @torch_defaults()
     def predict_spread(self, covariates: Any, draws: int) -> Floats:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.analysis.intervals import out_of_fold_intervals
+from pssam_lightning.analysis.metrics import arm_key
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Study
@@ -26,13 +28,16 @@ def beside(theirs: pd.DataFrame, ours: dict[str, Any]) -> pd.DataFrame:
     return pd.concat([theirs.rename(columns=renamed), pd.DataFrame(ours, index=theirs.index)], axis=1)
 
 
-def effect_columns(study: Study, outcomes: Floats) -> dict[str, Floats]:
-    """Each arm's predicted outcome and its effect against the control."""
-    if len(study.arms) == 2:
-        return {"y0": outcomes[:, 0], "y1": outcomes[:, 1], "effect": outcomes[:, 1] - outcomes[:, 0]}
-    columns = dict(zip(study.arms, outcomes.T, strict=True))
-    effects = {f"effect[{arm}]": columns[arm] - outcomes[:, 0] for arm in study.arms[1:]}
-    return {f"y[{arm}]": column for arm, column in columns.items()} | effects
+def effect_columns(study: Study, outcomes: Floats, intervals: Floats | None) -> dict[str, Floats]:
+    """Each arm's predicted outcome, and its effect against the control with any interval."""
+    names = [f"y[{arm}]" for arm in study.arms] if study.arms[2:] else ["y0", "y1"]
+    columns = dict(zip(names, outcomes.T, strict=True))
+    for arm in range(1, len(study.arms)):
+        name = arm_key("effect", study, arm)
+        columns[name] = outcomes[:, arm] - outcomes[:, 0]
+        if intervals is not None:
+            columns[f"{name}_low"], columns[f"{name}_high"] = intervals[:, arm - 1].T
+    return columns
 
 
 def effects_table(result: Result) -> pd.DataFrame:
@@ -44,7 +49,8 @@ def effects_table(result: Result) -> pd.DataFrame:
             f"propensity[{arm}]": column for arm, column in zip(study.arms, fit.propensity.T, strict=True)
         }
     if fit.outcomes is not None:
-        ours |= effect_columns(study, fit.outcomes)
+        intervals = None if fit.folds is None else out_of_fold_intervals(fit, result.models[0])
+        ours |= effect_columns(study, fit.outcomes, intervals)
     return beside(pd.DataFrame({study.id or "row": fit.replicate.train.ids}), ours)
 
 

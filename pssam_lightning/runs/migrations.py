@@ -8,6 +8,14 @@ Content = dict[str, Any]
 """A model's index, with its tensors unpacked."""
 
 
+def _uncertainty(metrics: dict[str, float]) -> Content | None:
+    """Format 1 kept only the average effects' errors. The rest take their usual values."""
+    errors = [metrics[key] for key in ("ate_se", "att_se", "overlap_effect_se") if key in metrics]
+    if not errors:
+        return None
+    return {"shared": [5 * min(errors) ** 2], "average": [min(errors) ** 2], "information": [0.2]}
+
+
 def _from_1(content: Content) -> Content:
     """Format 1 had two arms, and a flag for a binary outcome."""
     study = content["study"]
@@ -19,7 +27,7 @@ def _from_1(content: Content) -> Content:
     for gone in study["exclusions"]:
         gone["by_arm"] = [gone.pop("control"), gone.pop("treated")]
     for model in content["models"]:
-        model["extent"] = None
+        model["extent"], model["uncertainty"] = None, _uncertainty(content["metrics"])
         for key, tensor in (model["outcome"] or {}).items():
             part = key.rpartition("/")[2]
             if part == "correction":

@@ -66,7 +66,10 @@ def new_effects(
     saved = storage.load_models(run, trust)
     model = saved.models[0]
     rows = read_table(data, model.encoding.columns, encoding, sheet)
-    effects = export.effect_columns(saved.study, model.predict_outcomes(rows))
+    x = model.encoding.transform(rows)
+    outcomes = model.mean_outcomes(x)
+    intervals = model.intervals(outcomes, model.variances(x)) if model.uncertainty else None
+    effects = export.effect_columns(saved.study, outcomes, intervals)
     if draws is not None:
         for arm, spread in enumerate(model.predict_spread(rows, draws).T, 1):
             effects[arm_key("spread", saved.study, arm)] = spread

@@ -122,7 +122,7 @@ def test_effects_for_new_rows(own, evaluate):
     new.drop(columns="key").to_csv("nameless.csv", index=False)
     assert evaluate(f"run={folder}", "data=new.csv", "out=a/effects.csv", "draws=5").status == 0
     effects = pd.read_csv("a/effects.csv")
-    assert list(effects) == ["key", "y0", "y1", "effect", "spread"]
+    assert list(effects) == ["key", "y0", "y1", "effect", "effect_low", "effect_high", "spread"]
     assert effects.key.tolist() == new.key.tolist()
     expected = storage.load_models(folder).models[0].predict_outcomes(new)
     np.testing.assert_allclose(effects[["y0", "y1"]], expected, atol=1e-5)

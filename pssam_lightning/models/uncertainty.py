@@ -1,0 +1,50 @@
+"""The variance of each row's predicted effect, from the models that cross-fitting leaves behind.
+
+Its weights gave the best interval score, at 95% coverage, on simulated cohorts of many kinds.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pssam_lightning.models.auto import Blend
+from pssam_lightning.models.base import Fitted, effects_of
+
+JACKKNIFE_WEIGHT = 1 / 3  # of a row's own variance between folds, and again of its mean over rows
+UNSEEN_WEIGHT = 1.5  # of the average effect's variance, for variation that is too faint to find
+LEAST_CHANCE = 0.02
+
+
+def jackknife(effects: Tensor) -> Tensor:
+    """From [fold, row, arm - 1]. Any two folds share most of their rows, so they differ far too little."""
+    return (len(effects) - 1) * effects.var(0)
+
+
+def information(propensity: Tensor) -> Tensor:
+    """[row, arm - 1]: how much a row tells of each effect. With two arms it is p (1 - p)."""
+    inverse = 1 / propensity.clamp(LEAST_CHANCE / (propensity.shape[1] - 1))
+    return 1 / (inverse[:, 1:] + inverse[:, :1])
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """What the training rows showed. Each list has an entry for each arm but the control."""
+
+    shared: list[float]  # the variance that every row has
+    average: list[float]  # the variance of the average effect
+    information: list[float]  # its mean over the rows
+
+    def variances(self, outcome: Fitted, x: Tensor, propensity: Tensor, one_fold: bool) -> Tensor:
+        """[row, arm - 1], of the folds' mean or of `one_fold`. Both arguments have an axis of folds."""
+        effects = effects_of(outcome.predict(x, propensity))
+        own = JACKKNIFE_WEIGHT * jackknife(effects) + one_fold * effects.var(0, correction=0)
+        if isinstance(outcome, Blend):
+            each = effects_of(outcome.each_candidate(x, propensity).mean(0).mT)  # [row, candidate, arm - 1]
+            weights = outcome.weights.mean(0)[:, None]
+            own = own + (weights * (each - (weights * each).sum(1, keepdim=True)) ** 2).sum(1)
+        shared, average, usual = torch.tensor(
+            [self.shared, self.average, self.information], dtype=torch.float64
+        )
+        thinness = x[0].square().mean(1, keepdim=True) + usual / information(propensity.mean(0))
+        return own + shared + UNSEEN_WEIGHT * average * thinness
