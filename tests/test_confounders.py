@@ -8,7 +8,7 @@ from scipy.special import expit
 from pssam_lightning import EffectEstimator
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.models.pursuit.learner import _promising
+from pssam_lightning.models.screening import promising
 from pssam_lightning.settings import Propensity
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -48,7 +48,7 @@ def test_screening_keeps_a_curve_and_a_product():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(800, 700)).astype(np.float32)
     y = x[:, 5] ** 2 + x[:, 600] * x[:, 650] + x[:, 9] + rng.normal(size=800)
-    assert {5, 9, 600, 650} <= set(_promising(Sample(x, rng.integers(2, size=800), y)))
+    assert {5, 9, 600, 650} <= set(promising(Sample(x, rng.integers(2, size=800), y), 150))
 
 
 COLUMNS = (

@@ -1,2 +1,2 @@
-# A blend of networks, a linear model and boosted tree paths, weighted by out-of-fold error.
+# A blend of networks, linear and additive models and boosted tree paths, weighted by out-of-fold error.
 defaults: [base_auto]

@@ -15,6 +15,7 @@ from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import pair_propensity
 from pssam_lightning.inference.populations import own_arm
+from pssam_lightning.models.additive.learner import FittedAdditive
 from pssam_lightning.models.base import (
     Fitted,
     Learner,
@@ -26,11 +27,13 @@ from pssam_lightning.models.base import (
     under,
     with_effects,
 )
-from pssam_lightning.models.blending import CANDIDATE_PRIOR, HAZARDS_PRIOR, effect_correction, outcome_weights
+from pssam_lightning.models.blending import CANDIDATE, HAZARDS, SHRUNK, TREES, effect_mix, outcome_weights
 from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
 from pssam_lightning.models.hazards import FittedHazards, HazardLearner
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Auto
+
+MIXES = ("weights", "effect_weights", "constants")
 
 
 @learner_for.register(Auto)
@@ -52,20 +55,22 @@ class BlendLearner(Learner):
             for label, learner in self.candidates().items()
         }
         weights = np.full((len(folds), len(fitted)), 1 / len(fitted))
-        correction = np.tile([1.0, 0.0], (len(folds), self.task.arms - 1, 1))
-        blend = Blend(self.task, fitted, torch.from_numpy(weights), torch.from_numpy(correction))
+        effect_weights = np.repeat(weights[:, None], self.task.arms - 1, 1)
+        mixes = weights, effect_weights, np.zeros(effect_weights.shape[:2])
+        blend = Blend(
+            self.task, fitted, **dict(zip(MIXES, map(torch.from_numpy, mixes), strict=True)), trees=None
+        )
         if self.settings.select:
             folds = [fold.observed() for fold in folds]
             blend = self._mixed(blend, folds, start if isinstance(start, Blend) else None)
         return blend
 
     def _mixed(self, blend: "Blend", folds: Sequence[Fold], start: "Blend | None") -> "Blend":
-        """Held-out rows weigh the candidates, then any trees, then the effect against a constant."""
+        """Held-out rows weigh the candidates, then any trees, then the candidates' effects and a constant."""
         places, predicted = by_replicate(folds), held_out_predictions(blend.each_candidate, folds)
         held_out, blended, each = [self._held_out(folds[place]) for place in places], [], []
         prior = tuple(
-            HAZARDS_PRIOR if isinstance(one, FittedHazards) else CANDIDATE_PRIOR
-            for one in blend.candidates.values()
+            HAZARDS if isinstance(one, FittedHazards) else CANDIDATE for one in blend.candidates.values()
         )
         for place, rows in zip(places, held_out, strict=True):
             outcomes = np.concatenate(predicted[place])
@@ -80,13 +85,10 @@ class BlendLearner(Learner):
             added = apply(trees.predict, [fold.sample.x[fold.held_out] for fold in folds])
         for place, rows, outcomes in zip(places, held_out, blended, strict=True):
             if trees is not None and (extra := np.concatenate(added[place])).any():
-                share = outcome_weights(
-                    np.stack([outcomes, outcomes + extra], 2), rows.t, rows.y, rows.weight
-                )[1]
+                both = np.stack([outcomes, outcomes + extra], 2)
+                share = outcome_weights(both, rows.t, rows.y, rows.weight, (TREES, TREES))[1]
                 trees.share[place], outcomes = share, outcomes + share * extra
-            blend.correction[place] = torch.from_numpy(
-                np.array(self._corrections(folds[place], rows, outcomes))
-            )
+            self._mix_effects(blend, place, predicted[place], rows, outcomes)
         return replace(blend, trees=trees)
 
     def _held_out(self, folds: Sequence[Fold]) -> Sample:
@@ -111,21 +113,26 @@ class BlendLearner(Learner):
             for own, rest in zip(training, left, strict=True)
         ]
 
-    def _corrections(
-        self, folds: Sequence[Fold], rows: Sample, outcomes: Floats
-    ) -> list[tuple[float, float]]:
-        numbers = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
-        corrections = []
+    def _mix_effects(
+        self, blend: "Blend", place: slice, predicted: list[Floats], rows: Sample, outcomes: Floats
+    ) -> None:
+        """Sets one replicate's, from its folds' [row, arm, candidate] and their blended `outcomes`."""
+        each = np.concatenate(predicted)
+        numbers = np.repeat(np.arange(len(predicted)), list(map(len, predicted)))
+        shrunk = [isinstance(one, FittedAdditive) for one in blend.candidates.values()]
+        parts = np.vstack([blend.weights[place.start].numpy(), np.eye(len(shrunk))[shrunk]])
         for arm in range(1, self.task.arms):
             pair = (rows.t == 0) | (rows.t == arm)
+            rivals = (each[pair, arm] - each[pair, 0])[:, shrunk]
             chance = pair_propensity(rows.chances[pair].astype(float), arm)
             columns = rows.t[pair] == arm, rows.y[pair], chance, numbers[pair], rows.weight[pair]
-            corrections.append(effect_correction(outcomes[pair][:, [0, arm]], *columns))
-        return corrections
+            mix, constant = effect_mix(outcomes[pair][:, [0, arm]], rivals, (SHRUNK,) * sum(shrunk), *columns)
+            blend.effect_weights[place, arm - 1] = torch.from_numpy(mix @ parts)
+            blend.constants[place, arm - 1] = constant
 
     def restore(self, state: State) -> "Blend":
         fitted = {label: learner.restore(under(state, label)) for label, learner in self.candidates().items()}
-        return Blend(self.task, fitted, state["weights"], state["correction"], Boosted.restore(state))
+        return Blend(self.task, fitted, **{name: state[name] for name in MIXES}, trees=Boosted.restore(state))
 
 
 @dataclass(frozen=True)
@@ -133,7 +140,8 @@ class Blend(Fitted):
     task: Task
     candidates: dict[str, Fitted]
     weights: Tensor  # [fold, candidate]
-    correction: Tensor  # [fold, arm - 1, 2]: the share of each effect that is kept, and the constant added
+    effect_weights: Tensor  # [fold, arm - 1, candidate]; what they lack of 1 is a constant effect's
+    constants: Tensor  # [fold, arm - 1]: added to each effect
     trees: Boosted | None = None
 
     def each_candidate(self, x: Tensor, propensity: Tensor) -> Tensor:
@@ -141,17 +149,20 @@ class Blend(Fitted):
         return torch.stack([model.predict(x, propensity) for model in self.candidates.values()], 3)
 
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
-        outcomes = (self.each_candidate(x, propensity) * self.weights[:, None, None]).sum(3)
+        each = self.each_candidate(x, propensity)
+        outcomes = (each * self.weights[:, None, None]).sum(3)
         if self.trees is not None:
             outcomes = outcomes + self.trees.share[:, None, None] * self.trees.predict(x)
-        kept, constant = self.correction[:, None].unbind(3)
-        changes = (kept - 1) * effects_of(outcomes) + constant
+        effects = (effects_of(each.mT).mT * self.effect_weights[:, None]).sum(3) + self.constants[:, None]
+        changes = effects - effects_of(outcomes)
         return self.task.outcome.bounded(with_effects(outcomes, changes, propensity))
 
     def take(self, folds: slice) -> "Blend":
         candidates = {label: model.take(folds) for label, model in self.candidates.items()}
         trees = self.trees and self.trees.take(folds)
-        return Blend(self.task, candidates, self.weights[folds], self.correction[folds], trees)
+        return Blend(
+            self.task, candidates, **{name: getattr(self, name)[folds] for name in MIXES}, trees=trees
+        )
 
     def state(self) -> State:
         parts = {
@@ -160,14 +171,14 @@ class Blend(Fitted):
             for key, part in model.state().items()
         }
         parts |= self.trees.state() if self.trees else {}
-        return parts | {"weights": self.weights, "correction": self.correction}
+        return parts | {name: getattr(self, name) for name in MIXES}
 
     def tables(self, folds: Sequence[Fold]) -> dict[str, pd.DataFrame]:
-        weights, kept = self.weights[0].numpy(), float(self.correction[0, :, 0].mean())
+        weights, effect_weights = self.weights[0].numpy(), self.effect_weights[0].numpy().mean(0)
         table = {
             "Candidate": [*self.candidates, "constant effect"],
             "Weight in the outcome": [*weights, 0.0],
-            "Weight in the effect": [*(kept * weights), 1 - kept],
+            "Weight in the effect": [*effect_weights, max(1 - effect_weights.sum(), 0)],
         }
         blend = pd.DataFrame(table)
         if self.trees is not None:

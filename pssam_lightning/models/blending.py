@@ -1,28 +1,45 @@
 """How to mix candidates, from their out-of-fold predictions.
 
-Weights are posterior means, not minimisers: with few rows they stay near even, and with many they
+Weights are posterior means, not minimisers: with few rows they stay near the prior's, and with many they
 approach the least-squares mix.
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from pssam_lightning.core.types import Flags, Floats, Ints
 
 DRAWS = 4000
-CANDIDATE_PRIOR = 0.5  # Dirichlet
-HAZARDS_PRIOR = 12.0  # they learn from whole times, of which a pseudo-outcome keeps only one number
-CONSTANT_PRIOR = 0.3  # against 1 for a varying effect
+
+
+class Prior(NamedTuple):
+    """Of one part of a mix. Absence lets a hopeless part get no weight at all."""
+
+    presence: float
+    concentration: float  # Dirichlet, among the parts that are present
+
+
+CANDIDATE = Prior(0.4, 1.0)
+HAZARDS = Prior(1.0, 12.0)  # they learn from whole times, of which a pseudo-outcome keeps only one number
+TREES = Prior(1.0, 0.5)
+# The parts of an effect: the outcome's blend, a candidate that shrinks its own effect, and a constant.
+BLENDED, SHRUNK, CONSTANT = Prior(0.55, 1.0), Prior(0.8, 1.5), Prior(0.4, 0.5)
 
 
 @cache
-def _mixes(prior: tuple[float, ...]) -> Floats:
-    return np.random.default_rng(0).dirichlet(prior, DRAWS)
+def _mixes(priors: tuple[Prior, ...]) -> Floats:
+    rng, (presence, concentration) = np.random.default_rng(0), np.transpose(priors)
+    sizes = rng.gamma(concentration, size=(DRAWS, len(priors))) * (
+        rng.random((DRAWS, len(priors))) < presence
+    )
+    sizes = sizes[sizes.any(1)]
+    return sizes / sizes.sum(1, keepdims=True)
 
 
-def posterior_mix(columns: Floats, target: Floats, weight: Floats, prior: tuple[float, ...]) -> Floats:
-    mixes, misses = _mixes(prior), columns - target[:, None]
+def posterior_mix(columns: Floats, target: Floats, weight: Floats, priors: tuple[Prior, ...]) -> Floats:
+    mixes, misses = _mixes(priors), columns - target[:, None]
     errors = (mixes @ (misses.T * weight @ misses) * mixes).sum(1)
     rows = weight.sum() ** 2 / (weight @ weight)
     likelihood = np.exp(-rows * (errors - errors.min()) / (2 * errors.min() + 1e-300))
@@ -30,32 +47,40 @@ def posterior_mix(columns: Floats, target: Floats, weight: Floats, prior: tuple[
 
 
 def outcome_weights(
-    outcomes: Floats, t: Ints, y: Floats, weight: Floats, prior: tuple[float, ...] = ()
+    outcomes: Floats, t: Ints, y: Floats, weight: Floats, priors: tuple[Prior, ...] = ()
 ) -> Floats:
     """From [row, arm, candidate], by the error in each row's own arm."""
     return posterior_mix(
-        outcomes[np.arange(len(t)), t], y, weight, prior or (CANDIDATE_PRIOR,) * outcomes.shape[2]
+        outcomes[np.arange(len(t)), t], y, weight, priors or (CANDIDATE,) * outcomes.shape[2]
     )
 
 
-def effect_correction(
-    outcomes: Floats, t: Flags, y: Floats, propensity: Floats, folds: Ints, weight: Floats
-) -> tuple[float, float]:
-    """The share of the predicted effect to keep, and the constant to add to it.
+def effect_mix(
+    outcomes: Floats,
+    rivals: Floats,
+    priors: tuple[Prior, ...],
+    t: Flags,
+    y: Floats,
+    propensity: Floats,
+    folds: Ints,
+    weight: Floats,
+) -> tuple[Floats, float]:
+    """The shares to take of the `outcomes`' effect and of each of its `rivals`, and the constant to add.
 
-    Outcome error barely sees the effect, so this uses the R-loss of Nie and Wager, against a constant effect.
+    Outcome error barely sees the effect, so this uses the R-loss of Nie and Wager.
     """
-    effect, treatment_residual = outcomes[:, 1] - outcomes[:, 0], t - propensity
-    residual, information = y - outcomes[:, 0] - propensity * effect, weight * treatment_residual**2
+    effects, treatment_residual = np.column_stack([np.diff(outcomes), rivals]), t - propensity
+    residual, information = y - outcomes[:, 0] - propensity * effects[:, 0], weight * treatment_residual**2
     constant = (weight * treatment_residual) @ residual / information.sum()
     residual = residual - treatment_residual * constant
     # A fold's mean prediction runs against its own outcomes, so only what varies within a fold is judged.
-    totals = np.bincount(folds, information)
-    varying = effect - np.bincount(folds, information * effect)[folds] / totals[folds]
-    columns = np.column_stack([treatment_residual * varying, np.zeros(len(t))])
-    kept = posterior_mix(columns, residual, weight, (1.0, CONSTANT_PRIOR))[0]
+    totals = np.bincount(folds, information)[folds]
+    varying = [effect - np.bincount(folds, information * effect)[folds] / totals for effect in effects.T]
+    columns = np.column_stack([*(treatment_residual * varying), np.zeros(len(t))])
+    mix = posterior_mix(columns, residual, weight, (BLENDED, *priors, CONSTANT))
     # Penalties bias the mean effect. It moves to the constant as far as the gap stands out from noise.
-    mean = information @ effect / information.sum()
-    noise = (weight * information) @ (residual - kept * columns[:, 0]) ** 2 / information.sum() ** 2
-    trust = max(1 - kept, (constant - mean) ** 2 / ((constant - mean) ** 2 + noise + 1e-300))
-    return float(kept), float(mean * (1 - kept) + trust * (constant - mean))
+    means = information @ effects / information.sum()
+    noise = (weight * information) @ (residual - columns @ mix) ** 2 / information.sum() ** 2
+    gap = constant - means[0]
+    trust = max(mix[-1], gap**2 / (gap**2 + noise + 1e-300))
+    return mix[:-1], float(means[0] + trust * gap - means @ mix[:-1])

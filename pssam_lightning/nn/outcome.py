@@ -44,7 +44,7 @@ class HeadsNetwork(OutcomeNetwork):
         super().__init__(members, task, settings)
         self.settings = settings
         widths = [self.inputs.width, *settings.trunk]
-        self.trunk = Layers(members, widths, settings.activation, output=False)
+        self.trunk = Layers(members, widths, settings.activation, output=settings.linear_trunk)
         self.heads = nn.ModuleList(
             Layers(members, [widths[-1], *settings.head, 1], settings.activation) for _ in range(task.arms)
         )

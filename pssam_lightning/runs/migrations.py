@@ -28,10 +28,13 @@ def _from_1(content: Content) -> Content:
         gone["by_arm"] = [gone.pop("control"), gone.pop("treated")]
     for model in content["models"]:
         model["extent"], model["uncertainty"] = None, _uncertainty(content["metrics"])
-        for key, tensor in (model["outcome"] or {}).items():
+        state = model["outcome"] or {}
+        for key, tensor in list(state.items()):
             part = key.rpartition("/")[2]
-            if part == "correction":
-                tensor.unsqueeze_(1)
+            if part == "correction":  # a share of the blend's effect, and a constant
+                blend, (kept, constant) = key.removesuffix(part), state.pop(key).T[..., None]
+                state[f"{blend}effect_weights"] = (kept * state[f"{blend}weights"])[:, None]
+                state[f"{blend}constants"] = constant
             elif part == "terms":
                 tensor[..., 0].masked_fill_(tensor[..., 0] == 2, EVERY_ARM)
     return content | {"warnings": None}

@@ -60,6 +60,7 @@ class Network(Training):
 
     trunk: list[int] = option([24, 24], 1)
     head: list[int] = option([16], 1)
+    linear_trunk: bool = False  # the trunk ends without an activation, so its outputs are indices
     activation: str = option("silu", choices=("silu", "relu", "elu"))
     tails: float = option(0.4, 0, 3)  # outputs pass through sinh(tails * output), for outcomes that multiply
     init: float = option(0.5, 1e-6)  # the first weights' SD, times the root of the fan-in
@@ -159,19 +160,32 @@ class Pursuit(ModelSettings):
     pruning: float = option(10.0)  # the squared t statistic that a term needs to stay
 
 
+@dataclass
+class Additive(ModelSettings):
+    """A curve for each covariate and a surface for the strongest pairs, in the outcome and in the effect."""
+
+    phrase: ClassVar[str] = "a Bayesian additive model with a shrinkage prior on each covariate"
+    name: str = "additive"
+    features: int = option(100, 1, 1000)  # a wider table is screened to this many
+
+
 def _values(settings: ModelSettings) -> dict[str, Any]:
     return {entry.name: getattr(settings, entry.name) for entry in fields(settings)}
 
 
 def _candidates() -> dict[str, Any]:
-    narrow = TARNet(trunk=[16], steps=250, rate=0.05, tails=0.6, sparsity=0.4, concavity=0.1)
+    sparse = TARNet(rate=0.05, sparsity=0.4, concavity=0.1)
+    index = replace(
+        sparse, trunk=[1], linear_trunk=True, init=1.0, sparsity=0.15, similarity=0.0, decay=0.002
+    )
     linear = TARNet(trunk=[], head=[], inputs="ranks", steps=60, rate=0.1, tails=0.0)
     candidates = {
         "tarnet": TARNet(),
-        "narrow": narrow,
-        "steps": replace(narrow, inputs="steps", tails=0.0),
+        "narrow": replace(index, tails=0.6),
+        "steps": replace(sparse, trunk=[8], head=[8], inputs="steps", steps=100, rate=0.07, tails=0.0),
         "linear": replace(linear, sparsity=0.0, decay=0.02, similarity=0.1),
         "pursuit": Pursuit(),
+        "additive": Additive(),
     }
     # In full, so that a saved model doesn't depend on a later release's defaults.
     return {label: _values(settings) for label, settings in candidates.items()}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pssam_lightning.models.blending import effect_correction, outcome_weights
+from pssam_lightning.models.blending import SHRUNK, effect_mix, outcome_weights
 
 
 def test_weights_approach_the_true_mix_with_many_rows_and_stay_even_with_few():
@@ -21,6 +21,24 @@ def test_the_r_loss_keeps_the_real_share_of_the_variation_and_mends_the_mean(rea
     t = rng.binomial(1, propensity)
     y = (t - propensity) * (2 + real * x) + rng.normal(size=8000)
     outcomes = (np.arange(2) - propensity[:, None]) * (1 + x[:, None])
-    kept, constant = effect_correction(outcomes, t, y, propensity, np.arange(8000) % 5, np.ones(8000))
+    columns = t, y, propensity, np.arange(8000) % 5, np.ones(8000)
+    (kept,), constant = effect_mix(outcomes, np.zeros((8000, 0)), (), *columns)
     assert kept == pytest.approx(real, abs=0.06)
     assert kept + constant == pytest.approx(2, abs=0.07)
+
+
+@pytest.mark.parametrize("right", [0, 1])
+def test_the_r_loss_takes_the_effect_from_whichever_candidate_has_it_right(right):
+    rng = np.random.default_rng(2)
+    effects, t = rng.normal(size=(4000, 2)) + np.array([1, 5]), rng.integers(0, 2, 4000)
+    y = (t - 0.5) * effects[:, right] + rng.normal(size=4000)
+    columns = t, y, np.full(4000, 0.5), np.arange(4000) % 5, np.ones(4000)
+    mix, constant = effect_mix(effects[:, :1] * [-0.5, 0.5], effects[:, 1:], (SHRUNK,), *columns)
+    np.testing.assert_allclose(effects @ mix + constant, effects[:, right], atol=0.15)
+
+
+def test_a_hopeless_candidate_gets_no_weight():
+    rng = np.random.default_rng(3)
+    signal, t = rng.normal(size=500), np.zeros(500, int)
+    outcomes = signal[:, None, None] + rng.normal(size=(500, 1, 6)) * [0.1, 0.1, 50, 50, 50, 50]
+    assert outcome_weights(outcomes, t, rng.normal(signal), np.ones(500))[2:].sum() < 1e-3

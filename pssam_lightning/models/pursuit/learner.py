@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from pssam_lightning.core.folds import Fold
-from pssam_lightning.core.sample import Sample, at_most
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Task
-from pssam_lightning.inference.patterns import Scan
 from pssam_lightning.models.base import Fitted, Learner, State, learner_for, loaded, select, size
 from pssam_lightning.models.pursuit import search, terms
+from pssam_lightning.models.screening import promising, subset
 from pssam_lightning.nn.inputs import Inputs
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Pursuit
@@ -34,14 +34,14 @@ class PursuitLearner(Learner):
         for index, fold in enumerate(fold.observed() for fold in folds):
             inputs, rng = Inputs(1, self.task.layout, self.settings.inputs), fold.rng("pursuit")
             inputs.learn([fold.covariates()])
-            scaling, rows = outcome.scaling(*fold.labels()), _subset(fold.training(), REFIT_ROWS, rng)
+            scaling, rows = outcome.scaling(*fold.labels()), subset(fold.training(), REFIT_ROWS, rng)
             x, y = inputs(torch.from_numpy(rows.x)[None])[0].numpy(), outcome.target(rows.y, scaling)
             y, weight, propensity = (column.astype(np.float32) for column in (y, rows.weight, rows.chances))
             rows = replace(rows, x=x, y=y, weight=weight, propensity=propensity)
             if isinstance(start, FittedPursuit):
                 found = start.terms[index]
             else:
-                found = self._search(_subset(rows, SEARCH_ROWS, rng))
+                found = self._search(subset(rows, SEARCH_ROWS, rng))
             design = terms.design(found, x, rows.t, propensity)
             fitted = search.coefficients(design, y, weight, logistic=not outcome.has_noise)
             arrays = {
@@ -57,7 +57,7 @@ class PursuitLearner(Learner):
         return self.restore({name: torch.cat([own[name] for own in states]) for name in states[0]})
 
     def _search(self, rows: Sample) -> list[terms.Term]:
-        paths = search.PathSearch(rows, _promising(rows), self.settings.strictness)
+        paths = search.PathSearch(rows, promising(rows, MOST_FEATURES), self.settings.strictness)
         paths.grow(min(self.settings.rounds, paths.evidence // 8))
         design = terms.design(paths.chosen, rows.x, rows.t, rows.chances)
         kept = search.pruned(design, len(paths.chosen), rows, self.settings.pruning)
@@ -66,22 +66,6 @@ class PursuitLearner(Learner):
     def restore(self, state: State) -> "FittedPursuit":
         inputs = loaded(Inputs(size(state), self.task.layout, self.settings.inputs), state)
         return FittedPursuit(self, state, inputs, [terms.unpacked(table) for table in state["terms"].numpy()])
-
-
-def _subset(rows: Sample, limit: int, rng: np.random.Generator) -> Sample:
-    return rows.take(at_most(np.arange(len(rows)), limit, rng))
-
-
-def _promising(rows: Sample) -> list[int]:
-    """The features, or on a wide table those that go most with the outcome: as a line, curve or product."""
-    if rows.x.shape[1] <= MOST_FEATURES:
-        return list(range(rows.x.shape[1]))
-    within = rows.y - (np.bincount(rows.t, rows.y) / np.bincount(rows.t).clip(1))[rows.t]
-    # A column that modifies the effect may go with the outcome in opposite ways in the arms.
-    targets = [within * (rows.t == arm) for arm in np.unique(rows.t)]
-    scan = Scan(rows.x, np.column_stack([within, *targets]))
-    strength = scan.strengths(within) + sum(map(scan.strengths, targets))
-    return np.sort(np.argsort(-strength)[:MOST_FEATURES]).tolist()
 
 
 @dataclass(frozen=True)
