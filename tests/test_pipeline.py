@@ -12,7 +12,7 @@ from pssam_lightning.models.network import NetworkLearner
 from pssam_lightning.nn import module as batching
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import MODELS, Augment, Matching, Propensity, Report, TARNet, Trainer
-from pssam_lightning.settings.models import Auto, Pursuit, model_settings
+from pssam_lightning.settings.models import Auto, model_settings
 
 
 def small(name, **changes):
@@ -20,7 +20,9 @@ def small(name, **changes):
         return Auto(candidates={"net": TARNet(steps=40, inputs="steps"), "paths": "pursuit"}, **changes)
     if name == "offset":
         return model_settings({"name": name, "steps": 100, **changes})
-    return Pursuit() if name == "pursuit" else MODELS[name](steps=100 if "dcn" in name else 50, **changes)
+    if name in ("pursuit", "additive"):
+        return MODELS[name]()
+    return MODELS[name](steps=100 if "dcn" in name else 50, **changes)
 
 
 @pytest.mark.parametrize("binary", [False, True])
