@@ -25,7 +25,7 @@ from pssam_lightning.files import write_text
 from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.models.curves import predict_curves
 from pssam_lightning.runs import export, storage
-from pssam_lightning.settings import Augment, Matching, Propensity, Report, Settings, Trainer
+from pssam_lightning.settings import FRESH, Augment, Matching, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
 
 
@@ -93,6 +93,13 @@ class _Method(BaseEstimator):
 
 class Balancer(_Method):
     """Adds a synthetic partner for each unmatched row. Its parameters are `EffectEstimator`'s."""
+
+    def _settings(self, report: Report) -> Settings:
+        """Its table is for another learner, which gains from fresh rows if they can be labelled."""
+        settings = super()._settings(report)
+        if settings.augment.fresh is not None or settings.augment.self_labelled:
+            return settings
+        return replace(settings, augment=replace(settings.augment, fresh=FRESH))
 
     def fit_resample(self, X: Any, y: Any = None, *, treatment: Any, **options: Any) -> pd.DataFrame:
         """Real and synthetic rows, with `synthetic` and `weight`. `model` labels the synthetic ones."""

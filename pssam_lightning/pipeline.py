@@ -36,7 +36,7 @@ def fit_stack(
     propensities = fit_propensities(replicates, settings, task, runner.stage("propensity"))
     followed = fit_follow_up(replicates, propensities.folds, task, runner.stage("hazards"))
     matched = match_stack(followed.replicates, followed.folds, settings)
-    matched = generate(matched, propensities.model, settings.augment, task, runner.stage("gan"))
+    matched = generate(replicates, matched, propensities.model, settings, task, runner.stage("gan"))
     if study.outcome is None:
         return FittedStack(settings, task, propensities, followed, matched)
     trained = label_and_fit(followed.folds, matched, propensities.model, settings, task, runner)

@@ -3,12 +3,15 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
 
-from pssam_lightning import pipeline
+from pssam_lightning import Balancer, pipeline
 from pssam_lightning.analysis.findings import analyse
+from pssam_lightning.data.datasets.mlst import MLSTDataModule
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.runs import export
 from pssam_lightning.settings import Augment, Auto, Matching, Propensity, TARNet
+from pssam_lightning.settings.models import OwnLearner
 
 
 @pytest.mark.parametrize("name", ["pssam", "gan", "copy"])
@@ -48,9 +51,11 @@ def test_pssam_balances_the_arms_better_than_a_plain_gan(table, quick):
 def test_synthetic_rows_get_the_outcome_of_their_new_arm(table, quick, options):
     result = pipeline.run(table(600), quick(Augment("copy", **options)))
     rows = export.balanced_table(result).query("synthetic == 1")
-    treated = 10 + 2 * ((rows.age - 50) / 17 + rows.smoker - 0.5) + 2 + rows.dose
-    assert (rows[result.study.outcome] - treated).abs().mean() < 0.5
-    assert 0 < abs(result.metrics["ate"] - result.metrics["ate_unaugmented"]) < result.metrics["ate_se"] * 2
+    truth = 10 + 2 * ((rows.age - 50) / 17 + rows.smoker - 0.5) + rows.treatment * (2 + rows.dose)
+    assert (rows[result.study.outcome] - truth).abs().mean() < 0.5
+    assert rows.treatment.nunique() == 1 + (options.get("labeller") != "self")
+    assert (result.first.outcomes != result.first.unaugmented).any()
+    assert abs(result.metrics["ate"] - result.metrics["ate_unaugmented"]) < result.metrics["ate_se"] * 2
 
 
 def test_auto_keeps_its_fit_to_the_real_rows_unless_it_is_told_to_label_for_itself(table, quick):
@@ -65,6 +70,45 @@ def test_auto_keeps_its_fit_to_the_real_rows_unless_it_is_told_to_label_for_itse
     assert (refitted.first.outcomes != plain.first.outcomes).any()
     assert default.first.balanced.synthetic.observed.all()
     assert "only to make the balanced table" in analyse(default).methods
+
+
+def test_fresh_rows_from_a_strong_labeller_halve_a_trees_error_and_beat_copies(cohort, table, quick):
+    X, _, _, effect = cohort(1000, seed=1)
+    model, errors = OwnLearner(estimator=DecisionTreeRegressor(min_samples_leaf=2)), {}
+    for name in ("none", "copy", "pssam"):
+        result = pipeline.run(table(400), quick(Augment(name, labeller=TARNet(steps=100)), model=model))
+        errors[name] = np.std(np.diff(result.models[0].predict_outcomes(X))[:, 0] - effect)
+        assert result.metrics["rows"] == 400
+    assert 2 * errors["pssam"] < errors["none"]
+    assert 1.1 * errors["pssam"] < errors["copy"]
+
+
+def test_fresh_rows_stand_under_every_arm_where_the_arms_overlap(cohort):
+    X, y, t, _ = cohort(1200)
+    t = t * (1 + X.index % 2) * (X.site != "west")
+    options = {"propensity": LogisticRegression(C=100), "folds": 3}
+    balancer = Balancer(TARNet(steps=30), Augment(labeller="pursuit", fresh=2, steps=10), **options)
+    with pytest.warns(UserWarning):
+        table = balancer.fit_resample(X, y.clip(8, 14), treatment=t, control=0, allow_leaks=["site"])
+    rows = table.query("synthetic == 1").assign(
+        arms=lambda d: d.groupby(list(X)).treatment.transform("nunique")
+    )
+    fresh = rows.query("arms == 3")
+    assert len(fresh) / 3 == pytest.approx(2 * (X.site != "west").sum(), rel=0.05)
+    assert (fresh.site == "west").mean() < 0.02
+    assert np.ptp(table.groupby("treatment").weight.sum()) < 1e-3
+    assert (rows.outcome.min(), rows.outcome.max()) == (8, 14)
+
+
+def test_lineages_of_correlated_sites_end_balanced(quick):
+    data = MLSTDataModule(isolates=800, sites=1200)
+    untilted, default = (
+        pipeline.run(data, quick(Augment(steps=10, **changes), propensity=Propensity(splits=1)))
+        for changes in ({"tolerance": None}, {})
+    )
+    assert default.metrics["smd_augmented"] < 0.15 < untilted.metrics["smd_augmented"]
+    totals = export.balanced_table(default).groupby("resistant").weight.sum()
+    assert totals.iloc[0] == pytest.approx(totals.iloc[1])
 
 
 def test_arms_that_are_balanced_already_are_left_alone(cohort, quick):

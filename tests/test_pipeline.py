@@ -39,10 +39,15 @@ def test_every_model_removes_the_confounding(cohort, table, quick, name, binary)
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("tarnet", {}), ("auto", {}), ("dcn_pd", {"label_from": "matched", "reuse": True, "resume": False})],
+    [
+        ("tarnet", {}),
+        ("tarnet", {"labeller": "auto"}),
+        ("auto", {}),
+        ("dcn_pd", {"label_from": "matched", "reuse": True, "resume": False}),
+    ],
 )
 def test_a_held_out_outcome_has_no_influence_on_its_member(table, quick, name, options):
-    settings = quick(Augment(labeller="self", steps=10, **options), model=small(name, select=False))
+    settings = quick(Augment(**{"labeller": "self", "steps": 10} | options), model=small(name, select=False))
     data = table()
     replicate = data.replicate(1, 0)
     (before,) = pipeline.fit_stack([replicate], data.study, settings, Runner())

@@ -28,6 +28,7 @@ model:
   inputs: standard
   init: 1.0
   twin_heads: false
+  linear_trunk: false
   standardise: true
   tails: 0.0
   steps: 300

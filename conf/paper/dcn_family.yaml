@@ -9,3 +9,4 @@ augment:
   labeller:
     name: dcn_pd
     gamma: 1.0
+    passes: 32

@@ -2,6 +2,7 @@
 inputs: plain
 tails: 0.0
 twin_heads: false
+linear_trunk: false
 standardise: false
 anneal: false
 log_error: false

@@ -24,6 +24,10 @@ augment:
   label_from: all
   resume: false
   reuse: true
+  fresh: 0
+  tolerance: null
+  rules: false
+  copula: false
   discriminator_width: 25
   depth: 3
   dropout: 0.3

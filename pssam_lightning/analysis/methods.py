@@ -128,6 +128,8 @@ def _augmentation(fit: Fit) -> list[str]:
     if fit.balanced.synthetic is None and not was_augmented(fit):
         return ["Augmentation was skipped, so there were no synthetic rows."]
     parts = [f"The smaller arm was augmented with synthetic rows, {augment.describe()}."]
+    if fit.balanced.fresh:
+        parts.append("Further such rows, from where the arms overlap, were added to every arm alike.")
     if fit.outcomes is not None:
         labeller = (
             "the outcome model" if settings.labeller is settings.model else settings.labeller.describe()

@@ -20,6 +20,7 @@ BINS = 16
 @dataclass(frozen=True)
 class Likeness:
     rows: int
+    fresh: int  # of those; the figures below are of the others, the partners
     arms: list[int]  # that got them
     imitated: int  # real rows
     auc: float | None
@@ -33,6 +34,7 @@ class Likeness:
 
 def likeness(fit: Fit, synthetic: Sample) -> Likeness:
     real, seed, rows = fit.replicate.train, fit.model.settings.seed, len(synthetic)
+    synthetic = synthetic.take(slice(rows - fit.balanced.fresh))
     arms, imitated = np.unique(synthetic.t).tolist(), np.sort(np.concatenate(fit.balanced.unmatched))
     synthetic = synthetic.take(synthetic.t == fit.balanced.matches[0].focal)  # it has each partner once
     x = np.concatenate([real.x[imitated], synthetic.x])
@@ -62,6 +64,7 @@ def likeness(fit: Fit, synthetic: Sample) -> Likeness:
     exact = 1e-4  # standard deviations: above the rounding of single precision
     return Likeness(
         rows=rows,
+        fresh=fit.balanced.fresh,
         arms=arms,
         imitated=len(imitated),
         auc=classifier_auc(x, generated, ones, seed),

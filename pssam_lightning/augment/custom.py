@@ -1,4 +1,4 @@
-"""Partners from any generator with `fit(X)` and `sample(n)`."""
+"""Rows from any generator with `fit(X)` and `sample(n)`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from pssam_lightning.augment.base import Augmenter, Unmatched
+from pssam_lightning.augment.base import Augmenter, Group
 from pssam_lightning.core.types import Floats
 from pssam_lightning.errors import InputError
 from pssam_lightning.models.propensity import FittedPropensity
@@ -18,24 +18,26 @@ from pssam_lightning.settings.plugins import short_name
 class OwnGenerator(Augmenter):
     """A copy of it learns each group's encoded rows."""
 
-    def partners(
-        self, groups: Sequence[Unmatched], propensity: FittedPropensity, runner: Runner
-    ) -> list[Floats]:
+    def rows(self, groups: Sequence[Group], propensity: FittedPropensity, runner: Runner) -> list[Floats]:
         made = []
         for group in groups:
             generator, real = clone(self.settings.generator, safe=False), group.x
             with seeded_plugin(group.fold.rng("generator")):
                 generator.fit(real.astype(float))
-                made.append(self._valid(self._rows(generator.sample(len(real)), real), real))
+                made.append(
+                    self._valid(
+                        self._checked(generator.sample(group.count), (group.count, real.shape[1])), real
+                    )
+                )
             runner.advance(len(made), len(groups))
         return made
 
-    def _rows(self, drawn: Any, real: Floats) -> Floats:
+    def _checked(self, drawn: Any, shape: tuple[int, int]) -> Floats:
         x = np.array(drawn[0] if isinstance(drawn, tuple) else drawn, np.float32)  # a mixture adds its labels
-        if x.shape != real.shape or not np.isfinite(x).all():
+        if x.shape != shape or not np.isfinite(x).all():
             raise InputError(
-                f"{short_name(self.settings.generator)}.sample({len(real)}) must give finite numbers of "
-                f"shape {real.shape}, as fit was given. It gave shape {x.shape}, "
+                f"{short_name(self.settings.generator)}.sample({shape[0]}) must give finite numbers of "
+                f"shape {shape}, with the columns that fit was given. It gave shape {x.shape}, "
                 f"with {np.sum(~np.isfinite(x))} not finite."
             )
         return x

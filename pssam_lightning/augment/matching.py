@@ -36,11 +36,30 @@ class Matched:
     unmatched: tuple[Ints, ...] = ()  # for each of `matches`, in random order; empty if there are too few
     skipped: str = ""  # why there will be no synthetic rows, although they were asked for
     synthetic: Sample | None = None
+    fresh: int = 0  # how many of them, the last, are no row's partner and stand under every arm
 
     @property
     def whole(self) -> bool:
         """Whether it has all of a replicate's rows. It is then for export, and feeds no interval."""
         return not len(self.fold.held_out)
+
+    @property
+    def arms(self) -> int:
+        return len(self.matches) + 1
+
+    @property
+    def distinct(self) -> Floats:
+        """The synthetic rows' covariates, with each fresh row's once."""
+        if self.synthetic is None:
+            return self.fold.sample.x[:0]
+        return self.synthetic.x[: len(self.synthetic) - self.fresh + self.fresh // self.arms]
+
+    def labelled(self, propensity: Floats, outcomes: Floats) -> Sample:
+        """The synthetic rows, from each arm's chance and outcome for the `distinct` ones."""
+        assert self.synthetic is not None
+        partners, fresh = np.split(np.arange(len(propensity)), [len(self.synthetic) - self.fresh])
+        rows = np.append(partners, np.tile(fresh, self.arms))
+        return replace(self.synthetic, propensity=propensity[rows], y=outcomes[rows, self.synthetic.t])
 
     def matched_only(self) -> Fold:
         fold, kept = self.fold, self.matched_weight > 0

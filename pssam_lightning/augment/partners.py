@@ -1,11 +1,14 @@
 """Chooses a partner for each unmatched row from a surplus of generated ones."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from pssam_lightning.augment.screening import Screen
 from pssam_lightning.nn.generator import Generator
 from pssam_lightning.nn.layers import take_rows
 from pssam_lightning.nn.propensity import PropensityNetwork
@@ -13,6 +16,9 @@ from pssam_lightning.nn.propensity import PropensityNetwork
 LANE = 512  # rows that are chosen one after another; lanes run side by side
 CHUNK = 2**21  # values generated at once
 MOST_CANDIDATES = 100_000  # for a member; on a large table the gaps average out anyway
+ENOUGH_CANDIDATES = 8192  # past this many, a row also sees those that the rows before it passed over
+FEWEST_NEW = 4  # candidates for each row
+TOO_NEAR = 1e9  # the cost of a near copy, so that one is taken only if all the candidates are such
 PROPENSITY_STEPS = 15
 RIDGES = 32
 REFERENCE_ROWS = BINS = 1024
@@ -66,41 +72,47 @@ class Calibrated:
         return self.generator.blanked(x.index_copy(2, self.numeric, values))
 
 
+def _screened(candidates: Tensor, screens: Sequence[Screen]) -> tuple[Tensor, Tensor]:
+    """The rows, and what choosing each one costs."""
+    results = [screen(own) for screen, own in zip(screens, candidates.cpu().numpy(), strict=True)]
+    rows, near = (torch.from_numpy(np.stack(part)).to(candidates) for part in zip(*results, strict=True))
+    return rows, near * TOO_NEAR
+
+
 @torch.no_grad()
 def partners(
-    generator: Generator,
-    guide: PropensityNetwork,
-    real: Tensor,
-    targets: Tensor,
-    scale: Tensor,
-    gap: Tensor,
-    surplus: int,
+    draw: Calibrated, screens: Sequence[Screen], profile: Profile, targets: Tensor, gap: Tensor, surplus: int
 ) -> Tensor:
-    """A generated row for each of `targets`. `real` is a sample of them without padding.
+    """A generated row for each of `targets`.
 
     Each takes the nearest of `surplus` candidates, and hands what it missed by on to the next row, so
     the misses cancel. `gap` is how far the partners' mean should lie from the targets'.
     """
     members, count, features = targets.shape
-    draw = Calibrated(generator, real)
     surplus = min(surplus, max(2, MOST_CANDIDATES // count))
-    lanes, profile = math.ceil(count / LANE), Profile(real, scale, guide, draw.numeric)
-    turns = max(1, CHUNK // (members * lanes * surplus * max(features, 64)))
+    lanes, stride = math.ceil(count / LANE), min(surplus, max(FEWEST_NEW, ENOUGH_CANDIDATES // count))
+    turns = max(1, CHUNK // (members * lanes * stride * max(features, 64)))
     missed = torch.zeros((), device=targets.device)
     chosen = []
     for chunk in pad(targets, (0, 0, 0, -count % lanes)).split(turns * lanes, 1):
-        rows = chunk.shape[1]
-        candidates = draw(rows * surplus)
+        queue = chunk.shape[1] // lanes * stride + surplus - stride  # of each lane
+        candidates, costs = _screened(draw(lanes * queue), screens)
         if surplus > 1:
             wanted = profile(chunk)
-            wanted[..., :features] += (gap / scale)[:, None]
-            misses = profile(candidates).unflatten(1, (rows, surplus)).sub_(wanted.unsqueeze(2))
+            wanted[..., :features] += gap[:, None] / profile.scale
+            offered, costs = (
+                profile(candidates).unflatten(1, (lanes, queue)),
+                costs.view(members, lanes, queue),
+            )
             best = []
-            for miss in misses.split(lanes, 1):
-                totals = miss + missed
-                best.append(totals.square().sum(3).argmin(2))
-                missed = totals.take_along_dim(best[-1][..., None, None], 2)
-            first = torch.arange(rows, device=targets.device) * surplus
-            candidates = take_rows(candidates, first + torch.cat(best, 1))
+            for turn, target in enumerate(wanted.unsqueeze(2).split(lanes, 1)):
+                window = slice(turn * stride, turn * stride + surplus)
+                totals, cost = offered[:, :, window] + (missed - target), costs[..., window]
+                best.append((totals.square().sum(3) + cost).argmin(2, keepdim=True))
+                cost.scatter_(2, best[-1], math.inf)
+                missed = totals.take_along_dim(best[-1].unsqueeze(3), 2)
+            places = torch.arange(chunk.shape[1], device=targets.device)
+            first = places % lanes * queue + places // lanes * stride
+            candidates = take_rows(candidates, first + torch.cat(best, 1).squeeze(2))
         chosen.append(candidates)
     return torch.cat(chosen, 1)[:, :count]

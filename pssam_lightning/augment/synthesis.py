@@ -5,24 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pssam_lightning.augment.base import Augmenter, Unmatched
+from pssam_lightning.augment.base import Augmenter, Group
 from pssam_lightning.augment.copy import Copy
 from pssam_lightning.augment.custom import OwnGenerator
 from pssam_lightning.augment.gan import GAN, PSSAM
+from pssam_lightning.augment.groups import groups_of
 from pssam_lightning.augment.matching import Matched
+from pssam_lightning.augment.tilting import tilted
 from pssam_lightning.core.folds import Fold
-from pssam_lightning.core.sample import Sample, in_proportion
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
-from pssam_lightning.inference.populations import own_arm
+from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.models.base import Fitted, apply
 from pssam_lightning.models.held_out import Outcomes, check_finite, fit_outcomes
 from pssam_lightning.models.model import Model
 from pssam_lightning.models.propensity import FittedPropensity
 from pssam_lightning.nn.runner import Runner
-from pssam_lightning.settings import Augment, Settings
+from pssam_lightning.settings import Settings
 
-MOST_SYNTHETIC_ROWS = 20_000  # for an arm of a fold; past this, each stands for several unmatched rows
 AUGMENTERS: dict[str, type[Augmenter]] = {
     "pssam": PSSAM,
     "gan": GAN,
@@ -32,45 +33,45 @@ AUGMENTERS: dict[str, type[Augmenter]] = {
 
 
 def generate(
-    matched: Sequence[Matched], propensity: FittedPropensity, settings: Augment, task: Task, runner: Runner
+    replicates: Sequence[Replicate],
+    matched: Sequence[Matched],
+    propensity: FittedPropensity,
+    settings: Settings,
+    task: Task,
+    runner: Runner,
 ) -> list[Matched]:
-    """Each fold with a partner, in every other arm, for each unmatched row. Labels come later."""
-    groups = [_unmatched(one) for one in matched]
+    """Each fold with a partner in every other arm for each unmatched row, then fresh rows under every arm."""
+    encodings, options = {replicate.number: replicate.encoding for replicate in replicates}, settings.augment
+    groups = [groups_of(one, encodings[one.fold.key.replicate], settings) for one in matched]
     every = [group for own in groups for group in own]
     if not every:
         return list(matched)
-    made = AUGMENTERS[settings.name](settings, task).partners(every, propensity, runner)
+    made = AUGMENTERS[options.name](options, task).rows(every, propensity, runner)
     check_finite("generator", [group.fold for group in every], made)
-    partners = iter(made)
+    rows = iter(made)
     return [
-        replace(one, synthetic=Sample.join([_in_other_arms(group, next(partners), task) for group in own]))
+        _with_rows(one, [_under_arms(group, next(rows)) for group in own], own[-1].fresh, options.tolerance)
         if own
         else one
         for one, own in zip(matched, groups, strict=True)
     ]
 
 
-def _unmatched(matched: Matched) -> list[Unmatched]:
-    fold, groups = matched.fold, []
-    for matches, rows in zip(matched.matches, matched.unmatched, strict=False):
-        if not len(rows):
-            continue
-        weight, own = fold.sample.weight[rows], replace(fold, key=fold.key._replace(arm=matches.other))
-        if np.ptp(weight):  # a generator takes no weights, so it learns the population that they stand for
-            rng = own.rng("resample")
-            rows = rng.permutation(rows[in_proportion(weight, rng)])
-        rows = rows if matched.whole else rows[:MOST_SYNTHETIC_ROWS]
-        own = replace(own, train=rows, weight=np.full(len(rows), weight.sum() / len(rows)))
-        signed = np.zeros(len(fold.sample), np.float32)
-        signed[fold.train] = np.where(fold.labels()[1] == matches.focal, -1, 1) * matches.weights(fold.weight)
-        groups.append(Unmatched(own, signed @ fold.sample.x / weight.sum(), matched.guide))
-    return groups
+def _under_arms(group: Group, x: Floats) -> Sample:
+    t = np.repeat(group.arms, len(x))
+    weight, synthetic = np.full(len(t), group.weight), np.ones(len(t), bool)
+    return Sample(np.tile(x, (len(group.arms), 1)), t, weight=weight, synthetic=synthetic)
 
 
-def _in_other_arms(group: Unmatched, x: Floats, task: Task) -> Sample:
-    arms = np.delete(np.arange(task.arms), group.fold.labels()[1][0])
-    t, weight = np.repeat(arms, len(x)), np.tile(group.fold.weight, len(arms))
-    return Sample(np.tile(x, (len(arms), 1)), t, weight=weight, synthetic=np.ones(len(t), bool))
+def _with_rows(matched: Matched, made: list[Sample], any_fresh: bool, tolerance: float | None) -> Matched:
+    """The exported table is balanced before the fresh rows are added, since they would only dilute a gap."""
+    fresh = [made.pop()] if any_fresh else []
+    partners, weight = Sample.join(made), matched.weight
+    if matched.whole and tolerance is not None:
+        weight, own = tilted(matched.fold.sample, weight, partners, tolerance)
+        partners = replace(partners, weight=own)
+    synthetic = Sample.join([partners, *fresh]) if fresh else partners
+    return replace(matched, weight=weight, synthetic=synthetic, fresh=len(synthetic) - len(partners))
 
 
 @dataclass(frozen=True)
@@ -108,22 +109,28 @@ def _labelled(
     parts: Sequence[Matched], propensity: FittedPropensity, labeller: Fitted, reuse: bool
 ) -> list[Fold]:
     """Each fold with its synthetic rows, scored and labelled by its own models."""
-    xs = [one.fold.sample.x[:0] if one.synthetic is None else one.synthetic.x for one in parts]
+    xs = [one.distinct for one in parts]
     scores = apply(propensity.predict, xs)
     folds = []
     for one, own, outcomes in zip(parts, scores, apply(labeller.predict, xs, scores), strict=True):
-        rows = one.synthetic and replace(one.synthetic, propensity=own, y=own_arm(outcomes, one.synthetic.t))
-        folds.append(
-            replace(one.fold, weight=one.weight if reuse and rows else one.fold.weight, synthetic=rows)
-        )
+        rows = one.synthetic and one.labelled(own, outcomes.clip(*_floor_and_ceiling(one.fold.labels()[0])))
+        weight = one.weight if reuse and rows else one.fold.weight
+        folds.append(replace(one.fold, weight=weight, synthetic=rows, fresh=one.fresh))
     return folds
 
 
+def _floor_and_ceiling(y: Floats) -> tuple[float, float]:
+    """The ends of a scale, where real outcomes pile up. Cutting an open tail would teach a false bend."""
+    low, high = float(np.nanmin(y)), float(np.nanmax(y))
+    return low if np.sum(y == low) > 1 else -np.inf, high if np.sum(y == high) > 1 else np.inf
+
+
 def labelled_for_export(whole: Matched, labeller: Model) -> Matched:
-    """The whole replicate's synthetic rows are scored and labelled by all its folds together."""
+    """Scored and labelled by all the replicate's folds together, within the range of its real outcomes."""
     if whole.synthetic is None:
         return whole
-    rows = replace(whole.synthetic, propensity=labeller.mean_propensity(whole.synthetic.x))
+    scores, y = labeller.mean_propensity(whole.distinct), whole.fold.sample.y
+    outcomes = np.full(scores.shape, np.nan)
     if labeller.outcome is not None:
-        rows = replace(rows, y=own_arm(labeller.mean_outcomes(rows.x), rows.t))
-    return replace(whole, synthetic=rows)
+        outcomes = labeller.mean_outcomes(whole.distinct).clip(np.nanmin(y), np.nanmax(y))
+    return replace(whole, synthetic=whole.labelled(scores, outcomes))

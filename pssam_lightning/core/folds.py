@@ -34,6 +34,7 @@ class Fold:
     weight: Floats  # of the training rows
     held_out: Ints
     synthetic: Sample | None = None
+    fresh: int = 0  # how many of those stand under every arm; a stage's schedule allows for them
     hazards: dict[str, Tensor] | None = None  # for a time to event, the state of its fitted hazards
 
     def rng(self, purpose: str) -> np.random.Generator:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from pssam_lightning.core.folds import Fold
@@ -11,10 +12,11 @@ from pssam_lightning.core.study import Task
 from pssam_lightning.errors import InputError, UnsavableError
 from pssam_lightning.models.base import Fitted, Learner, State, learner_for, loaded, select, size
 from pssam_lightning.nn import modules
+from pssam_lightning.nn.layers import fixed_masks
 from pssam_lightning.nn.modules.outcome import OutcomeModule
 from pssam_lightning.nn.outcome import HeadsNetwork, OutcomeNetwork
 from pssam_lightning.nn.runner import Runner
-from pssam_lightning.settings.models import Custom, Network, Training
+from pssam_lightning.settings.models import Custom, DroppingDCN, Network, Training
 from pssam_lightning.settings.plugins import can_be_rebuilt
 
 RESUMED = 8  # going on from a fit takes this many times fewer steps, at a rate as many times lower
@@ -51,7 +53,13 @@ class FittedNetwork(Fitted):
     network: OutcomeNetwork
 
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
-        return self.network(x)
+        network, settings = self.network, self.learner.settings
+        if not (isinstance(settings, DroppingDCN) and settings.passes and isinstance(network, HeadsNetwork)):
+            return network(x)
+        inputs, rate = network.inputs(x), self.learner.module_class.drop_rates(settings, x, propensity)
+        assert rate is not None
+        masks = (fixed_masks(rate, number, settings.passes) for number in range(settings.passes))
+        return torch.stack([network.expected(network.outputs(inputs, own)) for own in masks]).mean(0)
 
     def draw(self, x: Tensor, propensity: Tensor) -> Tensor:
         """One pass of Monte Carlo dropout."""

@@ -16,6 +16,9 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "leaky": partial(functional.leaky_relu, negative_slope=0.2),
 }
 
+Drop = Tensor | float | Callable[[Tensor], Tensor]
+"""The chance that a hidden unit is dropped, or a function that masks each layer in turn."""
+
 
 class Linear(nn.Module):
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
@@ -37,7 +40,7 @@ class Layers(nn.ModuleList):
         self.activation = ACTIVATIONS[activation]
         self.hidden = len(self) - output
 
-    def forward(self, x: Tensor, drop: Tensor | float | None = None) -> Tensor:
+    def forward(self, x: Tensor, drop: Drop | None = None) -> Tensor:
         for depth, layer in enumerate(self):
             x = layer(x)
             if depth < self.hidden:
@@ -49,9 +52,25 @@ class Layers(nn.ModuleList):
         return [layer.get_parameter("weight") for layer in self]
 
 
-def dropout(x: Tensor, rate: Tensor | float) -> Tensor:
+def dropout(x: Tensor, rate: Drop) -> Tensor:
     """A new mask for each row, scaled so that no mask at all gives the expectation."""
+    if callable(rate):
+        return rate(x)
     return x * torch.rand_like(x).ge_(rate).div_(1 - rate)
+
+
+def fixed_masks(rate: Tensor, number: int, passes: int) -> Drop:
+    """The masks of one of several passes, over which each unit is dropped as often as `rate` says.
+
+    They are the same at every call, so a row's prediction doesn't depend on the rows beside it.
+    """
+    rng = np.random.default_rng(0)
+
+    def masked(x: Tensor) -> Tensor:
+        draws = (rng.random((passes, x.shape[2])).argsort(0)[number] + rng.random(x.shape[2])) / passes
+        return x * ((x.new_tensor(draws) >= rate) / (1 - rate))
+
+    return masked
 
 
 @torch.no_grad()

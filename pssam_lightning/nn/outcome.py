@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from pssam_lightning.core.study import Task
 from pssam_lightning.nn.inputs import Inputs
-from pssam_lightning.nn.layers import Layers, input_norms, squares
+from pssam_lightning.nn.layers import Drop, Layers, input_norms, squares
 from pssam_lightning.settings.models import Network, Training
 
 STEEPEST = 5.0  # of the argument of sinh, so that no row's prediction explodes
@@ -49,11 +49,11 @@ class HeadsNetwork(OutcomeNetwork):
             Layers(members, [widths[-1], *settings.head, 1], settings.activation) for _ in range(task.arms)
         )
 
-    def outputs(self, inputs: Tensor, drop: Tensor | None = None) -> Tensor:
+    def outputs(self, inputs: Tensor, drop: Drop | None = None) -> Tensor:
         shared = self.trunk(inputs, drop)
         return torch.cat([self.arm(arm, shared, drop) for arm in range(len(self.heads))], 2)
 
-    def arm(self, arm: int, shared: Tensor, drop: Tensor | float | None = None) -> Tensor:
+    def arm(self, arm: int, shared: Tensor, drop: Drop | None = None) -> Tensor:
         outputs = self.heads[arm](shared, drop)
         if not self.settings.tails:
             return outputs

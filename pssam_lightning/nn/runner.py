@@ -75,7 +75,7 @@ class Runner:
     def fit(self, module: StackModule, folds: Sequence[Fold], task: Task) -> None:
         """Afterwards the module is on the CPU."""
         options, device = self.options, self.device
-        schedule = module.schedule(len(folds[0].sample))
+        schedule = module.schedule(len(folds[0].sample) + folds[0].fresh)
         if most := 1 if options.fast_dev_run else options.max_steps:
             schedule = replace(
                 schedule, updates=min(schedule.updates, max(1, most // module.optimiser_count))

@@ -27,6 +27,10 @@ def _from_1(content: Content) -> Content:
     for gone in study["exclusions"]:
         gone["by_arm"] = [gone.pop("control"), gone.pop("treated")]
     for model in content["models"]:
+        final = model["settings"]["model"]
+        for own in (final, *final.get("candidates", {}).values()):
+            if own and own["name"] in ("dcn_dropout", "dcn_pd"):
+                own["passes"] = 0
         model["extent"], model["uncertainty"] = None, _uncertainty(content["metrics"])
         state = model["outcome"] or {}
         for key, tensor in list(state.items()):

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 from pssam_lightning.settings.models import MODELS, Auto, ModelSettings, TARNet, model_settings
 from pssam_lightning.settings.section import Section, option
-from pssam_lightning.settings.stages import AUGMENTS, Augment, Matching, Propensity
+from pssam_lightning.settings.stages import AUGMENTS, FRESH, Augment, Matching, Propensity
 
 __all__ = [
     "AUGMENTS",
+    "FRESH",
     "MODELS",
     "Augment",
     "Matching",
@@ -77,9 +78,12 @@ class Settings(Section):
 
     @property
     def labeller(self) -> ModelSettings:
-        """The name `auto` means the final model if that is an `auto`, with whatever was changed in it."""
-        own = self.augment.self_labelled or self.augment.labeller == self.model.name == Auto.name
-        return self.model if own else model_settings(self.augment.labeller)
+        """`auto` is the final model if that is an `auto`. Otherwise it follows that model's `select`."""
+        if self.augment.self_labelled or self.augment.labeller == self.model.name == Auto.name:
+            return self.model
+        if self.augment.labeller == Auto.name:
+            return Auto(select=getattr(self.model, "select", True))
+        return model_settings(self.augment.labeller)
 
     @property
     def learns_from_synthetic(self) -> bool:
@@ -87,6 +91,13 @@ class Settings(Section):
         augment = self.augment
         plain = augment.label_from == "all" and not augment.reuse
         return augment.active and not (plain and augment.labeller == self.model.name == Auto.name)
+
+    @property
+    def fresh(self) -> float:
+        """By default there are fresh rows only where one model teaches another."""
+        if self.augment.fresh is not None:
+            return self.augment.fresh
+        return 0.0 if self.labeller == self.model else FRESH
 
     def models(self) -> list[ModelSettings]:
         """Every outcome model that a run may fit."""

@@ -109,14 +109,19 @@ class DCN(Network):
 
 
 @dataclass
-class DCNDropout(DCN):
+class DroppingDCN(DCN):
+    passes: int = option(32, 0, 1000)  # masked ones, that a prediction averages; 0 takes the masks' mean
+
+
+@dataclass
+class DCNDropout(DroppingDCN):
     phrase: ClassVar[str] = "a deep counterfactual network (DCN) with dropout"
     name: str = "dcn_dropout"
     dropout: float = option(0.05, 0, 0.95)
 
 
 @dataclass
-class DCNPropensityDropout(DCN):
+class DCNPropensityDropout(DroppingDCN):
     """A row drops hidden units with probability 1 - gamma/2 - H(propensity)/2."""
 
     phrase: ClassVar[str] = "a deep counterfactual network with propensity dropout (DCN-PD)"

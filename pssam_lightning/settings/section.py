@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, get_origin
+from typing import Any, ClassVar, Self, get_args, get_origin
 
 from pssam_lightning.errors import InputError
 
@@ -36,7 +36,7 @@ class Section:
                 setattr(self, entry.name, [value])
             if entry.type is bool and not (isinstance(value, Hashable) and value in (True, False)):
                 raise InputError(f"{key} is {value!r}. Give true or false.")
-            if entry.metadata and not (value is None and entry.default is None):
+            if entry.metadata and not (value is None and type(None) in get_args(entry.type)):
                 _check(key, value, entry.type, **entry.metadata)
 
 

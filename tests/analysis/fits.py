@@ -65,9 +65,8 @@ def finished(frame=None, outcome="continuous", logit=lambda x: 0.7 * x - 0.8, sl
     )
     model = Model(settings, encoding, study.task(encoding.layout), None, None)
     whole = whole_fold([split(real, 0, 1, 1)[0].changed(propensity=chances)])
-    (balanced,) = generate(
-        [match_fold(whole, 0, None, settings, False)], None, settings.augment, model.task, Runner()
-    )
+    replicate, matched = Replicate(1, encoding, real), match_fold(whole, 0, None, settings, False)
+    (balanced,) = generate([replicate], [matched], None, settings, model.task, Runner())
     if balanced.synthetic:
         made = replace(balanced.synthetic, propensity=chances[balanced.unmatched[0]])
         balanced = replace(balanced, synthetic=made)
@@ -75,7 +74,7 @@ def finished(frame=None, outcome="continuous", logit=lambda x: 0.7 * x - 0.8, sl
         None if outcomes is None else outcomes + 0.05 * settings.augment.active * np.sin(9 * x[:, :1])
     )
     folds = folds if settings.folds > 1 else None
-    fit = Fit(Replicate(1, encoding, real), model, folds, chances, balanced, outcomes, unaugmented)
+    fit = Fit(replicate, model, folds, chances, balanced, outcomes, unaugmented)
     return Result(study, settings, fit, (model,), pd.DataFrame({"rows": [len(x)]}))
 
 

@@ -7,6 +7,7 @@ from scipy.stats import entropy
 from sklearn.metrics.pairwise import rbf_kernel
 from torch.nn.functional import normalize
 
+from pssam_lightning.models import learner_for
 from pssam_lightning.nn.layers import dropout
 from pssam_lightning.nn.modules.cfr import mmd, wasserstein
 from pssam_lightning.nn.modules.dcn import DCNDropoutModule, DCNModule, DCNPDModule
@@ -43,6 +44,19 @@ def test_drop_rates_follow_the_formula_row_by_row(gamma):
     np.testing.assert_allclose(units.mean(1), 1, atol=0.02)
 
 
+def test_a_dropout_model_predicts_the_mean_of_masked_passes(build, task):
+    module = build("dcn_dropout", steps=60, dropout=0.5, passes=100, activation="relu", trunk=[24] * 4)
+    module.fit()
+    fitted, x = learner_for(module.settings, task).restore(module.network.state_dict()), module.rows.x[:, :20]
+    torch.manual_seed(0)
+    mean, predicted = (
+        torch.stack([fitted.draw(x, None) for _ in range(2000)]).mean(0),
+        fitted.predict(x, None),
+    )
+    assert (predicted - mean).abs().mean() < (fitted.network(x) - mean).abs().mean() / 2
+    torch.testing.assert_close(fitted.predict(x[:, 5:8], None), predicted[:, 5:8], atol=1e-4, rtol=0)
+
+
 def test_the_other_dcns_drop_at_one_rate_or_not_at_all():
     x = torch.zeros(1, 2, 3)
     assert DCNDropoutModule.drop_rates(DCNDropout(dropout=0.5), x, None).flatten().tolist() == [0.5, 0.5]
@@ -51,7 +65,7 @@ def test_the_other_dcns_drop_at_one_rate_or_not_at_all():
 
 @pytest.mark.parametrize(("name", "moves"), [("pssam", True), ("gan", False)])
 def test_the_propensity_loss_alone_moves_the_generator(build, name, moves):
-    module, (guide,) = build(name, steps=60, moments=0), build("pssam").guides
+    module, (guide,) = build(name, steps=60, moments=0, copula=False), build("pssam").guides
     module.judge = lambda x: 0 * (x.sum(2) + module.discriminator[0].bias.sum())  # no adversarial gradient
     module.generator.centre[..., :2] += 1.5
 

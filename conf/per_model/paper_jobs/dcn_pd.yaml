@@ -2,3 +2,4 @@
 defaults: [/paper/dcn_family, _self_]
 model:
   gamma: 1.0
+  passes: 32

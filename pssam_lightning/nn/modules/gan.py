@@ -14,7 +14,7 @@ from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Task
 from pssam_lightning.nn.batches import Batch
 from pssam_lightning.nn.datamodule import Schedule
-from pssam_lightning.nn.generator import Generator
+from pssam_lightning.nn.generator import make_generator
 from pssam_lightning.nn.layers import Layers, initialise
 from pssam_lightning.nn.module import StackModule
 from pssam_lightning.nn.modules.propensity import default_propensity
@@ -54,7 +54,7 @@ class GANModule(StackModule):
 
     def build(self) -> None:
         features, settings = self.width, self.settings
-        self.generator = Generator(self.members, self.task.layout, settings)
+        self.generator = make_generator(self.members, self.task.layout, settings)
         widths = [features, *[settings.discriminator_width] * settings.depth, 1]
         self.discriminator = Layers(self.members, widths, "leaky")
         for name in ("means", "scales"):

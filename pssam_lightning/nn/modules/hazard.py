@@ -15,7 +15,7 @@ from pssam_lightning.core.folds import Fold
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.nn.batches import Batch
-from pssam_lightning.nn.layers import Layers, take_rows
+from pssam_lightning.nn.layers import Drop, Layers, take_rows
 from pssam_lightning.nn.modules.tarnet import TARNetModule
 from pssam_lightning.nn.outcome import HeadsNetwork
 from pssam_lightning.settings.models import Network
@@ -47,7 +47,7 @@ class HazardNetwork(HeadsNetwork):
         shapes = torch.stack([torch.ones(periods), torch.linspace(-TREND, TREND, periods)])
         self.register_buffer("shapes", shapes, persistent=False)
 
-    def arm(self, arm: int, shared: Tensor, drop: Tensor | float | None = None) -> Tensor:
+    def arm(self, arm: int, shared: Tensor, drop: Drop | None = None) -> Tensor:
         """[member, row, period]: log hazard ratios."""
         return (self.heads[arm](shared, drop) @ self.shapes + self.levels[:, arm, None]).clamp(
             -WIDEST, WIDEST
