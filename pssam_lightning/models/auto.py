@@ -27,9 +27,18 @@ from pssam_lightning.models.base import (
     under,
     with_effects,
 )
-from pssam_lightning.models.blending import CANDIDATE, HAZARDS, SHRUNK, TREES, effect_mix, outcome_weights
+from pssam_lightning.models.blending import (
+    CANDIDATE,
+    HAZARDS,
+    SHRUNK,
+    TIMED,
+    TREES,
+    effect_mix,
+    outcome_weights,
+)
 from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
 from pssam_lightning.models.hazards import FittedHazards, HazardLearner
+from pssam_lightning.models.pursuit.learner import FittedPursuit
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Auto
 
@@ -42,17 +51,21 @@ class BlendLearner(Learner):
     settings: Auto
     task: Task
 
+    @property
+    def timed(self) -> bool:
+        return isinstance(self.task.outcome, TimeToEvent)
+
     def candidates(self) -> dict[str, Learner]:
         chosen = {label: learner_for(model, self.task) for label, model in self.settings.chosen().items()}
-        return chosen | (
-            {"hazards": HazardLearner(self.task)} if isinstance(self.task.outcome, TimeToEvent) else {}
-        )
+        return chosen | ({"hazards": HazardLearner(self.task)} if self.timed else {})
 
     def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "Blend":
         starts = start.candidates if isinstance(start, Blend) else {}
         fitted = {
             label: learner.fit(folds, runner.stage(label), starts.get(label))
             for label, learner in self.candidates().items()
+            # The hazards have a network, and more of them on the noisy pseudo-outcomes only add noise.
+            if not (self.timed and self.settings.is_stock_network(label))
         }
         weights = np.full((len(folds), len(fitted)), 1 / len(fitted))
         effect_weights = np.repeat(weights[:, None], self.task.arms - 1, 1)
@@ -119,19 +132,24 @@ class BlendLearner(Learner):
         """Sets one replicate's, from its folds' [row, arm, candidate] and their blended `outcomes`."""
         each = np.concatenate(predicted)
         numbers = np.repeat(np.arange(len(predicted)), list(map(len, predicted)))
-        shrunk = [isinstance(one, FittedAdditive) for one in blend.candidates.values()]
+        kinds, prior = ((FittedHazards, FittedPursuit), TIMED) if self.timed else ((FittedAdditive,), SHRUNK)
+        shrunk = [isinstance(one, kinds) for one in blend.candidates.values()]
         parts = np.vstack([blend.weights[place.start].numpy(), np.eye(len(shrunk))[shrunk]])
         for arm in range(1, self.task.arms):
             pair = (rows.t == 0) | (rows.t == arm)
             rivals = (each[pair, arm] - each[pair, 0])[:, shrunk]
             chance = pair_propensity(rows.chances[pair].astype(float), arm)
             columns = rows.t[pair] == arm, rows.y[pair], chance, numbers[pair], rows.weight[pair]
-            mix, constant = effect_mix(outcomes[pair][:, [0, arm]], rivals, (SHRUNK,) * sum(shrunk), *columns)
+            mix, constant = effect_mix(outcomes[pair][:, [0, arm]], rivals, (prior,) * sum(shrunk), *columns)
             blend.effect_weights[place, arm - 1] = torch.from_numpy(mix @ parts)
             blend.constants[place, arm - 1] = constant
 
     def restore(self, state: State) -> "Blend":
-        fitted = {label: learner.restore(under(state, label)) for label, learner in self.candidates().items()}
+        fitted = {
+            label: learner.restore(own)
+            for label, learner in self.candidates().items()
+            if (own := under(state, label))
+        }
         return Blend(self.task, fitted, **{name: state[name] for name in MIXES}, trees=Boosted.restore(state))
 
 

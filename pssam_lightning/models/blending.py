@@ -26,6 +26,7 @@ HAZARDS = Prior(1.0, 12.0)  # they learn from whole times, of which a pseudo-out
 TREES = Prior(1.0, 0.5)
 # The parts of an effect: the outcome's blend, a candidate that shrinks its own effect, and a constant.
 BLENDED, SHRUNK, CONSTANT = Prior(0.55, 1.0), Prior(0.8, 1.5), Prior(0.4, 0.5)
+TIMED = Prior(1.0, 3.5)  # such a candidate for a time to event
 
 
 @cache

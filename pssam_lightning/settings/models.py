@@ -226,6 +226,11 @@ class Auto(ModelSettings):
             label: replace(m, select=False) if isinstance(m, Training) else m for label, m in models.items()
         }
 
+    def is_stock_network(self, label: str) -> bool:
+        """Whether a candidate has hidden layers, and the user has left it as it comes."""
+        stock = _candidates().get(label, {})
+        return bool(stock.get("trunk")) and self.candidates[label] == stock
+
     def parts(self) -> list[ModelSettings]:
         return [self, *(part for candidate in self.chosen().values() for part in candidate.parts())]
 
