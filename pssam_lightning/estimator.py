@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from pssam_lightning import pipeline
 from pssam_lightning.analysis.findings import analyse, warnings_of
+from pssam_lightning.analysis.policy import learn_rule
+from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.analysis.tuning import effect_score
@@ -24,8 +26,9 @@ from pssam_lightning.errors import InputError
 from pssam_lightning.files import write_text
 from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.models.curves import predict_curves
+from pssam_lightning.models.rule import Rule
 from pssam_lightning.runs import export, storage
-from pssam_lightning.settings import FRESH, Augment, Matching, Propensity, Report, Settings, Trainer
+from pssam_lightning.settings import FRESH, Augment, Matching, Policy, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
 
 
@@ -48,10 +51,11 @@ class _Method(BaseEstimator):
     trainer: Trainer | None = None
     logger: Any = None
 
-    def _settings(self, report: Report) -> Settings:
-        for name, kind in (("matching", Matching), ("trainer", Trainer)):
-            if not isinstance(value := getattr(self, name), kind | None):
-                raise InputError(f"{name} is {value!r}. Give a pssam_lightning.settings.{kind.__name__}.")
+    def _settings(self, report: Report, policy: Policy | None) -> Settings:
+        for kind, value in ((Matching, self.matching), (Trainer, self.trainer), (Policy, policy)):
+            if not isinstance(value, kind | None):
+                name = kind.__name__
+                raise InputError(f"{name.lower()} is {value!r}. Give a pssam_lightning.settings.{name}.")
         augment, propensity, trainer = self.augment, self.propensity, self.trainer or Trainer()
         if not isinstance(augment, Augment):
             augment = Augment("custom", generator=augment) if hasattr(augment, "fit") else Augment(augment)
@@ -67,12 +71,13 @@ class _Method(BaseEstimator):
             matching=self.matching or Matching(),
             trainer=trainer if self.accelerator == "auto" else replace(trainer, accelerator=self.accelerator),
             report=report,
+            policy=policy or Policy(),
             seed=seed,
             folds=self.folds,
         )
 
-    def _run(self, X: Any, y: Any, treatment: Any, report: Report, options: dict[str, Any]) -> Result:
-        settings, data = self._settings(report), TableDataModule.from_arrays(X, y, treatment, **options)
+    def _run(self, X: Any, y: Any, treatment: Any, settings: Settings, options: dict[str, Any]) -> Result:
+        data = TableDataModule.from_arrays(X, y, treatment, **options)
         result = pipeline.run(data, settings, self.verbose, self.logger)
         if self.logger is not None:
             self.logger.log_metrics(result.metrics)
@@ -103,7 +108,7 @@ class Balancer(_Method):
 
     def fit_resample(self, X: Any, y: Any = None, *, treatment: Any, **options: Any) -> pd.DataFrame:
         """Real and synthetic rows, with `synthetic` and `weight`. `model` labels the synthetic ones."""
-        result = self._run(X, y, treatment, Report(), options)
+        result = self._run(X, y, treatment, self._settings(Report(), None), options)
         self.pairs_ = export.pairs_table(result)
         return export.balanced_table(result)
 
@@ -131,13 +136,19 @@ class EffectEstimator(_Method):
         treatment: Any,
         subgroups: list[str] | None = None,
         unit: str = "",
+        better: str | None = None,
+        projection: list[str] | None = None,
+        policy: Policy | None = None,
         **options: Any,
     ) -> Self:
-        """`subgroups` and `unit` are for the report. The rest are `dataset=table`'s, such as `treated`."""
+        """The named keywords are for the report, and with `better` the fit learns a rule as `policy` says.
+
+        The rest are `dataset=table`'s, such as `treated`.
+        """
         if y is None:
             raise InputError("y is None. To balance a table that has no outcome, use Balancer.")
-        report = Report(subgroups or [], unit)
-        self.result_: Result | None = self._run(X, y, treatment, report, options)
+        settings = self._settings(Report(subgroups or [], unit, better, projection or []), policy)
+        self.result_: Result | None = self._run(X, y, treatment, settings, options)
         self.study_, self.model_ = self.result_.study, self.result_.models[0]
         return self
 
@@ -227,6 +238,46 @@ class EffectEstimator(_Method):
         """The SD of each effect under Monte Carlo dropout. It is no confidence interval."""
         check_is_fitted(self)
         return self._by_arm(self.model_.predict_spread(X, draws), X)
+
+    def projection(self, covariates: Sequence[str] | str) -> pd.DataFrame:
+        """The best linear summary of the effect, indexed by term, or with several arms by arm and term."""
+        fit, arms = self._result().first, self.study_.arms
+        names = [covariates] if isinstance(covariates, str) else list(covariates)
+        tables = {
+            arms[arm]: projection_table(fit, names, arm).set_index("term") for arm in range(1, len(arms))
+        }
+        return pd.concat(tables, names=["arm"]) if arms[2:] else tables[arms[1]]
+
+    def policy(
+        self,
+        better: str | None = None,
+        depth: int = Policy.depth,
+        cost: Any = 0.0,
+        budget: float | None = None,
+    ) -> Rule:
+        """A tree that gives each row an arm. `better` is "higher" or "lower", unless `fit` was told.
+
+        `cost` is of treating a row, in the outcome's units, or a dict with one for each arm.
+        `budget` is the largest share of the rows that may be treated.
+        """
+        result = self._result()
+        report = Report(better=result.settings.report.better if better is None else better)
+        if report.better is None:
+            raise InputError(
+                'A rule needs to know which outcomes are better. Give better="higher" or "lower".'
+            )
+        rule = learn_rule(result.first, self.model_, result.study, report, Policy(depth, cost, budget))
+        if rule is None:
+            raise InputError("A rule needs cross-fitting, and this fit had folds=1. Fit with 2 or more.")
+        return rule
+
+    @property
+    def rule_(self) -> Rule:
+        """The rule that the fit learned, which is saved with the model."""
+        check_is_fitted(self)
+        if self.model_.rule is None:
+            raise AttributeError("This fit learned no rule. Call policy, or fit with better=.")
+        return self.model_.rule
 
     def score(
         self, X: Any, y: Any, *, treatment: Any = None, sample_weight: Any = None, time: Any = None

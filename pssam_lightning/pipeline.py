@@ -11,6 +11,7 @@ from pytorch_lightning.loggers import Logger
 from pssam_lightning.analysis.fitted_stack import FittedStack
 from pssam_lightning.analysis.intervals import with_uncertainty
 from pssam_lightning.analysis.metrics import fit_metrics
+from pssam_lightning.analysis.policy import learn_rule
 from pssam_lightning.analysis.results import Fit, Result
 from pssam_lightning.augment.matching import match_stack
 from pssam_lightning.augment.synthesis import generate, label_and_fit
@@ -76,9 +77,11 @@ def run(
             seconds = (time.perf_counter() - started) / max(len(fits), 1)
             for fit in fits:
                 first = first or fit
+                model = with_uncertainty(fit)
+                rule = learn_rule(fit, model, data.study, settings.report, settings.policy)
                 if not models or fit.model.savable:  # no other would be used, and forests are large
-                    models.append(with_uncertainty(fit))
-                scores[fit.replicate.number] = fit_metrics(fit, data.study) | {"fit_seconds": seconds}
+                    models.append(replace(model, rule=rule))
+                scores[fit.replicate.number] = fit_metrics(fit, data.study, rule) | {"fit_seconds": seconds}
                 runner.stage("scores").advance(len(scores), len(numbers))
             runner = replace(runner, logger=None)  # one stack's loss curves are enough
     if first is None:

@@ -6,7 +6,9 @@ import numpy as np
 from pytorch_lightning import Callback
 from sklearn.base import is_classifier
 
-from pssam_lightning.analysis.benefit import subgroup_names
+from pssam_lightning.analysis.features import named_covariates
+from pssam_lightning.analysis.policy import arm_costs
+from pssam_lightning.analysis.projection import projection_design
 from pssam_lightning.augment.matching import exact_groups
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.replicate import Replicate
@@ -29,7 +31,12 @@ def check(replicate: Replicate, study: Study, settings: Settings) -> None:
         raise InputError(f"folds={settings.folds} needs as many clusters, and there are {clusters}.")
     if not np.ptp(rows.x, axis=0).any():
         raise InputError("Every covariate is constant, so there is nothing to adjust for.")
-    subgroup_names(settings, replicate.encoding.columns)
+    named_covariates("report.subgroups", settings.report.subgroups, replicate.encoding.columns)
+    if study.outcome is None and (settings.report.projection or settings.report.better):
+        raise InputError("report.projection and report.better need an outcome. Name it in dataset.outcome.")
+    if settings.report.projection:
+        projection_design(replicate, settings.report.projection)
+    arm_costs(settings.policy, study)
     exact_groups(replicate, settings)
     for model in settings.models() if study.outcome is not None else ():
         _check_model(model, replicate, study)

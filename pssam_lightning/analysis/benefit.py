@@ -1,20 +1,16 @@
-"""Who benefits: how effects vary between rows, and whether that is more than noise."""
+"""How effects vary between rows, and whether that is more than noise."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.analysis.features import covariate_groups
+from pssam_lightning.analysis.features import covariate_groups, named_covariates
 from pssam_lightning.analysis.results import Fit
+from pssam_lightning.analysis.targeting import Targeting
 from pssam_lightning.core.types import Floats, Ints
-from pssam_lightning.data.tables.cells import find_column
-from pssam_lightning.errors import InputError
 from pssam_lightning.inference import heterogeneity
 from pssam_lightning.inference.crossfit import CrossFit
-from pssam_lightning.inference.populations import OVERLAP
-from pssam_lightning.settings import Settings
 
 FEWEST_ROWS = 10  # in each arm of a group; a smaller group's interval can't be trusted
 FEWEST_CLUSTERS = 5  # likewise
@@ -41,14 +37,9 @@ class Benefit:
     drivers: pd.DataFrame
     quintiles: Grouping | None
     subgroups: list[Grouping]
-
-
-def subgroup_names(settings: Settings, covariates: Sequence[str]) -> list[str]:
-    """The covariates that report.subgroups names. Call it before training, to refuse a bad name early."""
-    try:
-        return list(dict.fromkeys(find_column(name, covariates) for name in settings.report.subgroups))
-    except InputError as error:
-        raise InputError(f"report.subgroups must name covariates. {error}") from None
+    variation_p: float | None = None  # None without cross-fitting
+    areas: pd.DataFrame = field(default_factory=pd.DataFrame)  # under the curves
+    curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # TOC and Qini
 
 
 def benefit(fit: Fit, outcomes: Floats, arm: int = 1) -> Benefit:
@@ -63,23 +54,26 @@ def benefit(fit: Fit, outcomes: Floats, arm: int = 1) -> Benefit:
     ranks = heterogeneity.fold_ranks(outcomes, folds)
     percentiles = pd.DataFrame({"percentile": PERCENTILES, "effect": np.percentile(predicted, PERCENTILES)})
 
-    quintiles, subgroups = None, []
+    report, subgroups, p = fit.model.settings.report, [], None
     if crossfit:
-        for name in subgroup_names(fit.model.settings, encoding.columns):
+        targeting = Targeting(crossfit, arm, report.sign)
+        p = targeting.variation_p_value()
+        for name in named_covariates("report.subgroups", report.subgroups, encoding.columns):
             groups = covariate_groups(encoding, real.covariates, encoding.columns.index(name))
             subgroups.append(_grouping(name, *groups, crossfit, arm, predicted))
     if not ranks.any():
-        return Benefit(percentiles, None, pd.DataFrame(), None, subgroups)
+        return Benefit(percentiles, None, pd.DataFrame(), None, subgroups, p)
+    quintiles, areas, curves = None, pd.DataFrame(), pd.DataFrame()
     if crossfit:
-        # Any weighting of a constant effect is that effect, and these scores have the least noise.
-        p = heterogeneity.variation_p_value(crossfit.scores(OVERLAP), ranks, arm)
+        areas = pd.DataFrame([{"area": name} | asdict(one) for name, one in targeting.areas().items()])
+        curves = targeting.curves()
         fifths = ((ranks + 0.5) * 5).astype(int)
         quintiles = _grouping("Quintile of predicted effect", fifths, QUINTILES, crossfit, arm, predicted, p)
 
     centred = predicted - pd.Series(predicted).groupby(folds).transform("mean").to_numpy() + predicted.mean()
     counts, edges = np.histogram(predicted, 30, range=tuple(np.percentile(predicted, [1, 99])))
     histogram = pd.DataFrame({"low": edges[:-1], "high": edges[1:], "rows": counts})
-    return Benefit(percentiles, histogram, _drivers(fit, centred), quintiles, subgroups)
+    return Benefit(percentiles, histogram, _drivers(fit, centred), quintiles, subgroups, p, areas, curves)
 
 
 def _grouping(

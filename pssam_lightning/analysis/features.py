@@ -1,5 +1,6 @@
 """Encoded features and covariates, in their owner's names and units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.data.tables.features import Numbers
+from pssam_lightning.errors import InputError
 
 FEW_VALUES = 5  # a numeric covariate with no more values than this is grouped by value
 
@@ -32,6 +34,14 @@ class Features:
             )
         kinds = np.where(numeric, "mean", "share").tolist()
         return cls(names, kinds, np.where(numeric, centre, 0), np.where(numeric, scale, 1))
+
+
+def named_covariates(key: str, names: Sequence[str], covariates: Sequence[str]) -> list[str]:
+    """The covariates that a setting names."""
+    try:
+        return list(dict.fromkeys(cells.find_column(name, covariates) for name in names))
+    except InputError as error:
+        raise InputError(f"{key} must name covariates. {error}") from None
 
 
 def covariate_groups(encoding: Encoding, covariates: pd.DataFrame, position: int) -> tuple[Ints, list[str]]:

@@ -12,6 +12,7 @@ from pssam_lightning.analysis.benefit import Benefit, benefit
 from pssam_lightning.analysis.confounding import sensitivity_table
 from pssam_lightning.analysis.loss import loss_scenarios, loss_table
 from pssam_lightning.analysis.metrics import KEYS, arm_key
+from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
 from pssam_lightning.analysis.support import regions_table, support_warnings
@@ -20,6 +21,7 @@ from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
 from pssam_lightning.core.study import Study
 from pssam_lightning.inference.crossfit import Support
+from pssam_lightning.models.rule import Rule
 from pssam_lightning.settings import Settings
 
 MODEL_TABLES = ("blend", "components")  # the others may have a row for each patient
@@ -49,6 +51,7 @@ class Findings:
     units: Units
     support: Support
     contrasts: list[Contrast]
+    rule: Rule | None
     likeness: Likeness | None
     methods: str
     provenance: dict[str, str]
@@ -85,6 +88,7 @@ def analyse(result: Result) -> Findings:
         ),
         "regions": regions_table(study, fit.replicate.encoding, fit.support),
         **(survival.tables(study) if (survival := Survival.of(fit)) else {}),
+        **({"policy": result.rule.table()} if result.rule else {}),
         "rows": rows_table(study, fit.replicate),
         "loss": loss_table(study, fit.replicate.train),
         "missing": missing_table(study, fit.replicate),
@@ -104,6 +108,7 @@ def analyse(result: Result) -> Findings:
         units=units,
         support=fit.support,
         contrasts=contrasts,
+        rule=result.rule,
         likeness=alike,
         methods=methods.paragraph(result, fit.support),
         provenance=methods.provenance(result),
@@ -122,6 +127,8 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
             tables[f"{study.kind.average}s"] = estimates.means_table(crossfit, arm)
         tables["sensitivity"] = sensitivity_table(crossfit, arm)
         tables["loss_scenarios"] = loss_scenarios(crossfit, arm)
+        if names := result.settings.report.projection:
+            tables["projection"] = projection_table(fit, names, arm)
     elif fit.outcomes is not None:
         table = tables["estimates"] = estimates.in_sample_table(fit.support, study.kind, fit.outcomes, arm)
         finding = answer.in_sample_finding(study, fit.support, table.value[table.final].iloc[0], units, arm)
@@ -168,6 +175,8 @@ def _benefit_tables(varying: Benefit) -> dict[str, pd.DataFrame]:
         "predicted_effects": varying.percentiles,
         "groups": pd.concat([split.astype({"p_value": float}) for split in splits] or [pd.DataFrame()]),
         "drivers": varying.drivers,
+        "ranking": varying.areas,
+        "targeting": varying.curves,
     }
 
 

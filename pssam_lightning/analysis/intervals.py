@@ -25,16 +25,14 @@ def with_uncertainty(fit: Fit) -> Model:
         return fit.model
     scores, rows = crossfit.scores(OVERLAP), scan_rows(crossfit.sample)
     sample, outcomes = crossfit.sample.take(rows), crossfit.outcomes
-    expected = (outcomes * fit.propensity)[rows].sum(1)
+    expected = crossfit.expected_outcomes[rows]
     shared = JACKKNIFE_WEIGHT * jackknife(effects_of(torch.from_numpy(fit.each_fold))).mean(0).numpy()
     for arm in range(1, crossfit.arms):
         effect = outcomes[:, arm] - outcomes[:, 0]
-        missed = scores.values[:, arm] - scores.values[:, 0] - scores.weight * effect
+        missed = scores.values @ scores.against_control(arm) - scores.weight * effect
         bias = missed.sum() / scores.weight.sum()
-        weight = scores.weight[rows]
-        residuals = missed[rows] - weight * missed[rows].sum() / weight.sum()
         columns = np.column_stack([sample.x, expected, effect[rows]])
-        misfit = Modifiers(columns, residuals, weight, sample.cluster).explained_variance()
+        misfit = Modifiers(columns, missed[rows], scores.weight[rows], sample.cluster).explained_variance()
         shared[arm - 1] += bias**2 + misfit
     average = [scores.variance(arm) for arm in range(1, crossfit.arms)]
     usual = information(torch.from_numpy(fit.propensity[rows])).mean(0)

@@ -8,6 +8,7 @@ from pssam_lightning.analysis.accuracy import accuracy
 from pssam_lightning.analysis.results import Fit
 from pssam_lightning.analysis.samples import samples
 from pssam_lightning.analysis.survival import Survival
+from pssam_lightning.analysis.targeting import Targeting
 from pssam_lightning.core.folds import fold_of
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
@@ -17,11 +18,12 @@ from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.inference.separation import classifier_auc
 from pssam_lightning.inference.variance import Estimate
+from pssam_lightning.models.rule import Rule
 
 KEYS = {ATE: ("ate", ""), ATT: ("att", "att_"), OVERLAP: ("overlap_effect", "overlap_")}  # effect, means
 
 
-def fit_metrics(fit: Fit, study: Study) -> dict[str, float]:
+def fit_metrics(fit: Fit, study: Study, rule: Rule | None = None) -> dict[str, float]:
     """Keys that don't apply are absent."""
     real, truth = fit.replicate.train, fit.replicate.truth
     metrics = {"rows": float(len(real))}
@@ -30,7 +32,9 @@ def fit_metrics(fit: Fit, study: Study) -> dict[str, float]:
     if real.cluster is not None:
         metrics["clusters"] = float(len(np.unique(real.cluster)))
     if crossfit := fit.crossfit:
-        metrics |= _effects(fit, crossfit, study)
+        metrics |= _effects(fit, crossfit, study) | _targeting(fit, crossfit, study)
+    if rule:
+        metrics |= _flat("policy_gain", rule.gain)
     if fit.outcomes is not None:
         metrics |= _losses(fit)
     metrics |= {"clipped_share": fit.support.clipped} | _balance(fit)
@@ -74,6 +78,16 @@ def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
     return metrics | {
         f"{KEYS[name][0]}_supported": float(crossfit.allows(name)) for name in crossfit.estimands
     }
+
+
+def _targeting(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    for arm in range(1, crossfit.arms):
+        targeting = Targeting(crossfit, arm, fit.model.settings.report.sign)
+        for name, estimate in targeting.areas().items():
+            metrics |= _flat(arm_key(name, study, arm), estimate)
+        metrics[f"{arm_key('variation', study, arm)}_p"] = targeting.variation_p_value()
+    return metrics
 
 
 def _losses(fit: Fit) -> dict[str, float]:

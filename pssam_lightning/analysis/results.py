@@ -14,6 +14,7 @@ from pssam_lightning.inference.crossfit import CrossFit, Support
 from pssam_lightning.inference.overlap import Overlap, judge_overlap
 from pssam_lightning.models.follow_up import Curves
 from pssam_lightning.models.model import Model
+from pssam_lightning.models.rule import Rule
 from pssam_lightning.settings import Settings
 
 
@@ -82,6 +83,11 @@ class Result:
     models: tuple[Model, ...]  # one a replicate, or the first alone if they can't be saved
     scores: pd.DataFrame  # the metrics, a row a replicate, indexed by its number
     warnings: tuple[str, ...] = ()  # such as replicates left out because they diverged
+
+    @property
+    def rule(self) -> Rule | None:
+        """The first replicate's."""
+        return self.models[0].rule if self.models else None
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -33,6 +33,8 @@ def show_run(folder: Path, scores: pd.DataFrame) -> None:
     show_table(["metric", f"mean ± standard error, {len(scores)} replicates" if several else "value"], rows)
     if several and effect_keys(scores):
         print(OWN_ERROR)
+    if summary.rule:
+        print(f"The rule{' of the first replicate' * several}:\n{summary.rule}\n")
 
 
 def show_comparison(sweep: Path, out: Path | None, baseline: str | None, objective: str | None = None) -> int:

@@ -38,23 +38,22 @@ class Regression:
         coefficients = self.inverse @ self.design.totals(self.weight * values)
         own, levels = self.design.times(coefficients), coefficients[-self.arms :]
         residuals = values - own
-        return Adjusted(
-            (own - levels[self.t])[:, None] + levels, residuals, self._deleted(residuals) - residuals
-        )
+        deleted = deleted_residuals(self.design, self.inverse, self.weight, self.cluster, residuals)
+        return Adjusted((own - levels[self.t])[:, None] + levels, residuals, deleted - residuals)
 
-    def _deleted(self, residuals: Floats) -> Floats:
-        """(I - H)^-1 e within each cluster, where H is the hat matrix. It gives the jackknife's variance."""
-        if self.cluster is None or np.bincount(self.cluster).max() == 1:
-            leverage = self.weight * self.design.quadratic(self.inverse)
-            return residuals / (1 - leverage).clip(1 / MOST_INFLATION)
-        deleted, term = residuals.copy(), residuals
-        for _ in range(MOST_INFLATION - 1):  # the series e + He + HHe + ...
-            term = self._within_clusters(term, self.cluster)
-            deleted += term
-            if self.weight @ term**2 < 1e-6 * (self.weight @ residuals**2):
-                break
-        return deleted
 
-    def _within_clusters(self, values: Floats, cluster: Ints) -> Floats:
-        members = sparse.csr_array((self.weight * values, (cluster, np.arange(len(cluster)))))
-        return self.design.by_group(members, self.inverse, cluster)
+def deleted_residuals(
+    design: Basis, inverse: Floats, weight: Floats, cluster: Ints | None, residuals: Floats
+) -> Floats:
+    """(I - H)^-1 e within each cluster, where H is the hat matrix. It gives the jackknife's variance."""
+    if cluster is None or np.bincount(cluster).max() == 1:
+        leverage = weight * design.quadratic(inverse)
+        return residuals / (1 - leverage).clip(1 / MOST_INFLATION)
+    deleted, term = residuals.copy(), residuals
+    for _ in range(MOST_INFLATION - 1):  # the series e + He + HHe + ...
+        members = sparse.csr_array((weight * term, (cluster, np.arange(len(cluster)))))
+        term = design.by_group(members, inverse, cluster)
+        deleted += term
+        if weight @ term**2 < 1e-6 * (weight @ residuals**2):
+            break
+    return deleted

@@ -111,6 +111,11 @@ class Support:
     def lead(self) -> str:
         return self.estimands[0]
 
+    @property
+    def widest(self) -> str:
+        """The population in which rows are ranked and rules are judged."""
+        return ATE if self.overlaps(ATE) else OVERLAP
+
     def inverse_weights(self, population: str) -> tuple[Floats, Floats]:
         member, residual = POPULATIONS[population](self.sample.t, self.chances, self.floors)
         return member * self.sample.weight, residual * self.sample.weight
@@ -158,6 +163,11 @@ class CrossFit(Support):
     def residuals(self) -> Floats:
         """0 where the outcome is lost."""
         return np.nan_to_num(self.sample.y - own_arm(self.outcomes, self.sample.t))
+
+    @property
+    def expected_outcomes(self) -> Floats:
+        """Of each row, before its arm is known."""
+        return (self.outcomes * self.propensity).sum(1)
 
     @property
     def events(self) -> np.ndarray:

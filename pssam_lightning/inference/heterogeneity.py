@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import fdtrc, ndtr
+from scipy.special import fdtrc, stdtr
 from scipy.stats import rankdata
 
 from pssam_lightning.core.types import Floats, Ints
@@ -26,15 +26,23 @@ def fold_ranks(outcomes: Floats, folds: Ints) -> Floats:
     return ranks
 
 
-def variation_p_value(scores: Scores, ranks: Floats, arm: int = 1) -> float:
-    """One-sided test that doubly robust scores rise with the rank of the predicted effect.
+def rank_noise(effects: Floats) -> float:
+    """The share of the ranks' variance that is noise, from each fold's effects of the same rows, [fold, row].
 
-    Each fold's outcomes also shape the other folds' ranks. Under a constant effect every product of two
-    rows' noise then enters the sum twice, which can double its variance, so the test allows for double.
+    Each fold's outcomes also shape the other folds' ranks. Every product of two rows' noise then enters a
+    sum over rows twice, which raises its variance by up to this share.
     """
+    if not np.ptp(effects, axis=1).all():
+        return 1.0
+    agreement = np.corrcoef(rankdata(effects, axis=1))[np.triu_indices(len(effects), 1)].mean()
+    return min(1.0, float((len(effects) - 1) * (1 - agreement)))
+
+
+def rank_p_value(scores: Scores, ranks: Floats, arm: int = 1, inflation: float = 2.0) -> float:
+    """One-sided test that doubly robust scores rise with the rank of the predicted effect."""
     terms = scores.influence(arm) * (ranks - np.average(ranks, weights=scores.weight))
-    se = np.sqrt(2) * scores.sampling.se(terms)
-    return float(ndtr(-terms.mean() / se)) if se > 0 else 1.0
+    scale, freedom = scores.sampling.spread(terms)
+    return float(stdtr(freedom, -terms.mean() / (scale * np.sqrt(inflation)))) if scale > 0 else 1.0
 
 
 def equality_p_value(effects: Sequence[float], covariance: Floats, freedom: float) -> float | None:

@@ -14,9 +14,10 @@ FLIPS = 1999
 
 
 class Modifiers:
-    """`residuals` are scores less their weighted mean, with each row's weight in them."""
+    """`scores` have each row's weight in them."""
 
-    def __init__(self, x: Floats, residuals: Floats, weight: Floats, cluster: Ints | None) -> None:
+    def __init__(self, x: Floats, scores: Floats, weight: Floats, cluster: Ints | None) -> None:
+        residuals = scores - weight * scores.sum() / weight.sum()
         units = np.arange(len(x)) if cluster is None else np.unique(cluster, return_inverse=True)[1]
         groups = one_hot(units % GROUPS).T
         angles = (np.pi * (rankdata(x, axis=0) - 0.5) / len(x)).astype(np.float32)

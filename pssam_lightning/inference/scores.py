@@ -24,13 +24,31 @@ class Scores:
     excess: Floats | None = None  # what each residual would gain had its cluster been left out of its fit
     shortfall: Floats | None = None  # of each squared residual, from the variance that its predicted risk has
 
+    def combination(self, arms: Floats) -> tuple[Floats, Floats]:
+        """Each row's score for a combination of the arms, and the same with the jackknife's residual.
+
+        `arms` is [arm], or [row, arm] where each row has a combination of its own.
+        """
+        values = _combined(self.values, arms)
+        if self.excess is None:
+            return values, values
+        return values, values + _combined(self.residual_weights, arms) * self.excess
+
     def average(self, arms: Floats) -> tuple[float, Floats]:
         """The population's mean of a combination of the arms, and each row's influence on it."""
-        values = self.values @ arms
+        values, jackknifed = self.combination(arms)
         value = values.sum() / self.weight.sum()
-        if self.excess is not None:
-            values = values + self.residual_weights @ arms * self.excess
-        return float(value), (values - value * self.weight) / self.weight.mean()
+        return float(value), (jackknifed - value * self.weight) / self.weight.mean()
+
+    def missed(self, arms: Floats) -> float:
+        """The variance of that mean which the predicted risks imply, and the events happen not to show."""
+        if self.shortfall is None:
+            return 0.0
+        weights = _combined(self.residual_weights, arms) / self.weight.sum()
+        return max(0.0, float(self.shortfall @ weights**2))
+
+    def against_control(self, arm: int) -> Floats:
+        return self._only(arm) - self._only(0)
 
     def _only(self, arm: int) -> Floats:
         return np.eye(self.values.shape[1])[arm]
@@ -92,5 +110,9 @@ class Scores:
         sizes = weights.sum(0) ** 2 / np.maximum((weights**2).sum(0), 1e-300)
         risks = (self.values.sum(0) / self.weight.sum()).clip(0, 1)
         scarcity = (1 - sizes * np.minimum(risks, 1 - risks) / PLENTY_OF_EVENTS).clip(0)
-        missed = 0 if self.shortfall is None else (self.shortfall @ weights**2).clip(0)
-        return UNSEEN_EVENTS * scarcity / (sizes + 2) ** 2 + missed / self.weight.sum() ** 2
+        missed = [self.missed(arm) for arm in np.eye(len(sizes))]
+        return UNSEEN_EVENTS * scarcity / (sizes + 2) ** 2 + missed
+
+
+def _combined(columns: Floats, arms: Floats) -> Floats:
+    return columns @ arms if arms.ndim == 1 else np.einsum("ij,ij->i", columns, arms)

@@ -18,6 +18,7 @@ from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.hazards import FittedHazards
 from pssam_lightning.models.network import FittedNetwork, no_dropout
 from pssam_lightning.models.propensity import FittedPropensity
+from pssam_lightning.models.rule import Rule
 from pssam_lightning.models.uncertainty import Uncertainty
 from pssam_lightning.nn.isolation import seeded, torch_defaults
 from pssam_lightning.settings import Settings
@@ -35,6 +36,7 @@ class Model:
     extent: Extent | None = None  # None in a model of format 1
     hazards: FittedHazards | None = None  # for a time to event
     uncertainty: Uncertainty | None = None  # None without cross-fitting
+    rule: Rule | None = None  # if the run was told which outcomes are better
 
     @property
     def savable(self) -> bool:

@@ -10,6 +10,7 @@ from pssam_lightning.analysis import wording
 from pssam_lightning.analysis.benefit import FEWEST_ROWS
 from pssam_lightning.analysis.findings import Findings
 from pssam_lightning.inference.balance import BALANCED
+from pssam_lightning.report import targeting
 from pssam_lightning.report.axis import Axis
 from pssam_lightning.report.curves import trace
 
@@ -38,6 +39,7 @@ def render(findings: Findings) -> str:
     pages.globals |= vars(findings) | {
         "Axis": Axis,
         "trace": trace,
+        "targeting": targeting,
         "SAMPLES": SAMPLES,
         "BALANCED": BALANCED,
         "FEWEST_ROWS": FEWEST_ROWS,

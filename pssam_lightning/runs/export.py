@@ -1,6 +1,5 @@
 """A result's rows as tables, in the user's own names, labels and units."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +50,8 @@ def effects_table(result: Result) -> pd.DataFrame:
     if fit.outcomes is not None:
         intervals = None if fit.folds is None else out_of_fold_intervals(fit, result.models[0])
         ours |= effect_columns(study, fit.outcomes, intervals)
+    if result.rule:
+        ours["rule"] = result.rule.labels(fit.replicate.train.x)
     return beside(pd.DataFrame({study.id or "row": fit.replicate.train.ids}), ours)
 
 
@@ -64,13 +65,13 @@ def balanced_table(result: Result) -> pd.DataFrame:
         rng = np.random.default_rng([result.settings.seed, replicate.number, *b"outcomes"])
         labels = np.where(made.observed, study.kind.realised(made.y, rng), np.nan)
         t, y, weight = np.append(t, made.t), np.append(y, labels), np.append(weight, made.weight)
-    roles = {study.treatment: _labelled(t, study.arms)}
+    roles = {study.treatment: cells.as_labels(t, study.arms)}
     if isinstance(study.kind, TimeToEvent):
         roles |= _follow_up(result, study.kind)
     elif study.outcome is not None:
         kind = study.kind
         roles[study.outcome] = (
-            _labelled(y, (kind.no_event, kind.event)) if isinstance(kind, Binary) else pd.Series(y)
+            cells.as_labels(y, (kind.no_event, kind.event)) if isinstance(kind, Binary) else pd.Series(y)
         )
     parts = [table, pd.DataFrame(roles)]
     if study.id is not None:
@@ -89,21 +90,7 @@ def _follow_up(result: Result, kind: TimeToEvent) -> dict[str, pd.Series]:
         made[made == COMPETING] = rng.choice(status[status >= COMPETING], np.sum(made == COMPETING))
         time, status = np.append(time, made_time), np.append(status, made)
     status = np.where(np.isnan(time), np.nan, status)
-    return {kind.time: pd.Series(time), str(result.study.outcome): _labelled(status, kind.labels)}
-
-
-def _labelled(values: np.ndarray, names: Sequence[str]) -> pd.Series:
-    """0, 1 and so on as the user's labels: numbers or booleans where that is what they spell."""
-    labels: list[Any] = list(names)
-    numbers = [cells.as_number(label) for label in labels]
-    if set(labels) == {"False", "True"}:
-        labels = [label == "True" for label in labels]
-    elif all(
-        cells.spell(number) == cells.fold(label) != "none"
-        for number, label in zip(numbers, labels, strict=True)
-    ):
-        labels = pd.to_numeric(labels).tolist()
-    return pd.Series(values).map(dict(enumerate(labels)))
+    return {kind.time: pd.Series(time), str(result.study.outcome): cells.as_labels(status, kind.labels)}
 
 
 def pairs_table(result: Result) -> pd.DataFrame:

@@ -41,6 +41,7 @@ class Summary:
     independent_replicates: bool
     test_rows: int
     unsaved: str = ""  # why the run has no saved model
+    rule: str = ""  # the treatment rule, if one was learned
 
     @property
     def no_model(self) -> str:

@@ -31,7 +31,7 @@ def _from_1(content: Content) -> Content:
         for own in (final, *final.get("candidates", {}).values()):
             if own and own["name"] in ("dcn_dropout", "dcn_pd"):
                 own["passes"] = 0
-        model["extent"], model["uncertainty"] = None, _uncertainty(content["metrics"])
+        model |= {"extent": None, "rule": None, "uncertainty": _uncertainty(content["metrics"])}
         state = model["outcome"] or {}
         for key, tensor in list(state.items()):
             part = key.rpartition("/")[2]

@@ -106,4 +106,5 @@ def _summary(result: Result, findings: Findings) -> Summary:
         left_out=result.study.left_out,
         independent_replicates=result.study.independent_replicates,
         test_rows=0 if test is None else len(test.t),
+        rule=str(result.rule or ""),
     )

@@ -77,6 +77,8 @@ def new_effects(
         raise InputError(
             f"Row {wild.argmax() + 1} of {data} is too far from the training rows to predict for."
         )
+    if model.rule:
+        effects["rule"] = model.rule.labels(x)
     ids = pd.DataFrame({"row": np.arange(1, len(rows) + 1)})
     if saved.study.id is not None:
         with suppress(InputError):  # new rows needn't have an id

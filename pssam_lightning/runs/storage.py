@@ -29,6 +29,7 @@ from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.hazards import HazardLearner
 from pssam_lightning.models.model import Model
 from pssam_lightning.models.propensity import PropensityLearner
+from pssam_lightning.models.rule import Rule
 from pssam_lightning.models.uncertainty import Uncertainty
 from pssam_lightning.nn.isolation import torch_defaults
 from pssam_lightning.runs.migrations import migrated
@@ -77,6 +78,7 @@ def save_models(
                 "encoding": model.encoding.to_dict(),
                 "extent": model.extent and asdict(model.extent),
                 "uncertainty": model.uncertainty and asdict(model.uncertainty),
+                "rule": model.rule and model.rule.to_dict(),
                 "propensity": packer.add(model.propensity.state()),
                 "outcome": None if model.outcome is None else packer.add(model.outcome.state()),
                 "hazards": model.hazards and packer.add(model.hazards.state()),
@@ -148,7 +150,8 @@ def _model(entry: Mapping[str, Any], study: Study, trust: Sequence[Any]) -> Mode
     extent = entry["extent"] and Extent(**entry["extent"])
     hazards = entry["hazards"] and HazardLearner(task).restore(entry["hazards"])
     uncertainty = entry["uncertainty"] and Uncertainty(**entry["uncertainty"])
-    return Model(settings, encoding, task, propensity, outcome, extent, hazards, uncertainty)
+    rule = entry["rule"] and Rule.from_dict(entry["rule"], encoding)
+    return Model(settings, encoding, task, propensity, outcome, extent, hazards, uncertainty, rule)
 
 
 def _with_networks(model: dict[str, Any], trust: Sequence[Any]) -> dict[str, Any]:

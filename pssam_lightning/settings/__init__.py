@@ -1,9 +1,12 @@
 """Every setting of a run, with its default and limits. Nothing here imports torch."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, ClassVar
 
+from pssam_lightning.errors import InputError
 from pssam_lightning.settings.models import MODELS, Auto, ModelSettings, TARNet, model_settings
 from pssam_lightning.settings.section import Section, option
 from pssam_lightning.settings.stages import AUGMENTS, FRESH, Augment, Matching, Propensity
@@ -14,6 +17,7 @@ __all__ = [
     "MODELS",
     "Augment",
     "Matching",
+    "Policy",
     "Propensity",
     "Report",
     "Settings",
@@ -61,6 +65,31 @@ class Report(Section):
     prefix: ClassVar[str] = "report."
     subgroups: list[str] = field(default_factory=list)  # covariates to give effects by
     unit: str = ""  # of the outcome, such as kg
+    better: str | None = option(None, choices=("higher", "lower"))  # outcomes; with it a rule is learned
+    projection: list[str] = field(default_factory=list)  # covariates to summarise the effect by
+
+    @property
+    def sign(self) -> int:
+        """What turns an effect into a benefit."""
+        return -1 if self.better == "lower" else 1
+
+
+@dataclass
+class Policy(Section):
+    prefix: ClassVar[str] = "policy."
+    depth: int = option(2, 1, 3)
+    cost: Any = 0.0  # of treating a row, in the outcome's units; or one for each arm, by its label
+    budget: float | None = option(None, 0.001, 1)  # the largest share of the rows that may be treated
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        costs = self.cost.values() if isinstance(self.cost, Mapping) else [self.cost]
+        if not all(
+            isinstance(one, Real) and not isinstance(one, bool) and math.isfinite(one) for one in costs
+        ):
+            raise InputError(
+                f"policy.cost is {self.cost!r}. Give a number, or one for each arm as in {{low:1,high:2}}."
+            )
 
 
 @dataclass
@@ -71,10 +100,20 @@ class Settings(Section):
     matching: Matching = field(default_factory=Matching)
     trainer: Trainer = field(default_factory=Trainer)
     report: Report = field(default_factory=Report)
+    policy: Policy = field(default_factory=Policy)
     seed: int = option(0, 0, 2**32 - 1)
     replicates: int | None = option(None, 1)  # the data set's own default: 1, or all of an npz file
     first_replicate: int = option(1, 1)
     folds: int = option(5, 1, 20)  # 1 keeps a tenth of the rows for validation, and gives no intervals
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.policy != Policy() and self.report.better is None:
+            raise InputError(
+                "A rule needs to know which outcomes are better. Set report.better to higher or lower."
+            )
+        if self.folds == 1 and (self.report.projection or self.policy != Policy()):
+            raise InputError("A projection or a rule needs cross-fitting. Set folds to 2 or more.")
 
     @property
     def labeller(self) -> ModelSettings:
@@ -119,6 +158,7 @@ class Settings(Section):
             "matching": Matching,
             "trainer": Trainer,
             "report": Report,
+            "policy": Policy,
         }
-        sections = {key: kind(**values[key]) for key, kind in kinds.items()}
+        sections = {key: kind(**values.get(key, {})) for key, kind in kinds.items()}
         return cls(**{**values, **sections, "model": model_settings(values["model"])})

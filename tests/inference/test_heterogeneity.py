@@ -3,6 +3,7 @@ import pytest
 from scipy.special import expit, ndtr, stdtr
 
 from pssam_lightning.inference import heterogeneity
+from pssam_lightning.inference.modifiers import Modifiers
 from tests.inference.test_scores import overlap_scores
 
 
@@ -18,7 +19,7 @@ def p_value(rng, binary, slope, rows=500):
             train = used & (folds != fold)
             fitted[folds == fold, column] = x[folds == fold] @ np.linalg.lstsq(x[train], target[train])[0]
     scores = overlap_scores(t, y, fitted[:, :2], fitted[:, 2].clip(0.02, 0.98))
-    return heterogeneity.variation_p_value(scores, heterogeneity.fold_ranks(fitted[:, :2], folds))
+    return heterogeneity.rank_p_value(scores, heterogeneity.fold_ranks(fitted[:, :2], folds))
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -49,3 +50,24 @@ def test_groups_that_share_few_clusters_are_compared_by_a_paired_t_test():
 def test_explained_share_is_adjusted_r_squared():
     share = heterogeneity.explained_share(np.array([0.0, 2, 4, 6]), np.array([0, 0, 2, 2]))
     assert share == pytest.approx(1 - (4 / 2) / (20 / 3))
+
+
+def test_the_noise_of_a_ranking_is_read_from_folds_that_share_most_rows():
+    rng = np.random.default_rng(0)
+    signal, parts = rng.normal(size=4000), rng.normal(size=(5, 4000))
+    noise = (parts.sum(0) - parts) / 2  # each fold leaves out one part, and has a variance of 1
+    assert heterogeneity.rank_noise(np.sqrt(3) * signal + noise) == pytest.approx(1 / 4, abs=0.04)
+    assert heterogeneity.rank_noise(noise) == pytest.approx(1, abs=0.04)
+
+
+def modifiers(seed, bend):
+    """Thirty clusters share their first column and much of their noise."""
+    rng, cluster = np.random.default_rng(seed), np.arange(300) % 30
+    x = np.column_stack([rng.normal(size=30)[cluster], rng.normal(size=300), rng.integers(0, 2, 300)])
+    scores = 5 + bend * np.abs(x[:, 1]) + rng.normal(size=30)[cluster] + rng.normal(size=300)
+    return Modifiers(x, scores, np.ones(300), cluster)
+
+
+def test_the_test_without_a_model_keeps_its_level_in_clusters_and_finds_a_bend():
+    assert 0.02 <= np.mean([modifiers(seed, 0).p_value() < 0.05 for seed in range(300)]) <= 0.075
+    assert np.mean([modifiers(seed, 1).p_value() < 0.05 for seed in range(30)]) > 0.8

@@ -204,6 +204,17 @@ def read_labels(column: pd.Series) -> tuple[Ints, list[str]]:
     return recode[codes], [usual[key] for key in places]
 
 
+def as_labels(values: np.ndarray, names: Sequence[str]) -> pd.Series:
+    """0, 1 and so on as the user's labels: numbers or booleans where that is what they spell."""
+    labels: list[Any] = list(names)
+    numbers = [as_number(label) for label in labels]
+    if set(labels) == {"False", "True"}:
+        labels = [label == "True" for label in labels]
+    elif all(spell(number) == fold(label) != "none" for number, label in zip(numbers, labels, strict=True)):
+        labels = pd.to_numeric(labels).tolist()
+    return pd.Series(values).map(dict(enumerate(labels)))
+
+
 def as_frame(table: Any, names: Sequence[str] | None = None, argument: str = "X") -> pd.DataFrame:
     """A frame, series, array or list of rows as a frame. Nameless columns take `names`, or x0, x1, ..."""
     if hasattr(table, "toarray"):
