@@ -15,7 +15,7 @@ from pssam_lightning.inference.populations import OVERLAP
 from pssam_lightning.inference.ranking import Ranking
 from pssam_lightning.inference.variance import Estimate
 
-SHARES = np.arange(1, 21) / 20  # of the rows, at which the curves are given
+SHARES = np.r_[5:50:5, 50:101:10] / 100  # of the rows, at which the curves are given
 
 
 @dataclass(frozen=True)
