@@ -99,9 +99,9 @@ class _Method(BaseEstimator):
 class Balancer(_Method):
     """Adds a synthetic partner for each unmatched row. Its parameters are `EffectEstimator`'s."""
 
-    def _settings(self, report: Report) -> Settings:
+    def _settings(self, report: Report, policy: Policy | None) -> Settings:
         """Its table is for another learner, which gains from fresh rows if they can be labelled."""
-        settings = super()._settings(report)
+        settings = super()._settings(report, policy)
         if settings.augment.fresh is not None or settings.augment.self_labelled:
             return settings
         return replace(settings, augment=replace(settings.augment, fresh=FRESH))
