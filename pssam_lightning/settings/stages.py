@@ -24,13 +24,13 @@ class Propensity(Section):
     """A network and ridge logistic regressions, blended by held-out log loss."""
 
     prefix: ClassVar[str] = "propensity."
-    hidden: list[int] = option([32, 32], 1)
+    hidden: list[int] = option([16, 8], 1)
     activation: str = option("silu", choices=("silu", "relu", "elu"))
     init: float = option(0.5, 1e-6)
     ridges: list[float] = option([1.0, 10.0, 100.0])  # a logistic regression for each
-    steps: int = option(150, 1)
+    steps: int = option(60, 1)
     batch: int | None = option(None, 2)
-    rate: float = option(0.04, 1e-9)
+    rate: float = option(0.08, 1e-9)
     anneal: bool = True
     sparsity: float = option(0.03)
     decay: float = option(0.001)
