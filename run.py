@@ -4,6 +4,7 @@
     python run.py evaluate run=FOLDER
     python run.py test
     python run.py --cuda setup
+    python run.py --cuda-build cu126 setup
 
 torch comes from PyTorch's own index, whose CPU build is far smaller than PyPI's for Linux. Set
 PSSAM_TORCH_INDEX to a mirror of that index, or to nothing to use pip's default index alone.
@@ -12,6 +13,7 @@ PSSAM_TORCH_INDEX to a mirror of that index, or to nothing to use pip's default 
 import argparse
 import hashlib
 import os
+import platform
 import subprocess
 import sys
 import urllib.request
@@ -23,14 +25,20 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = BIN / ("python.exe" if os.name == "nt" else "python")
 TORCH = "2.13.0"
+WINDOWS_TORCH = "2.14.1"  # 2.13's wheel holds a path that is too long for a deep folder
+OLDEST_TORCH = "2.10"
 TORCH_INDEX = "https://download.pytorch.org/whl"
-CUDA = "cu130"
+CUDA = "cu130"  # also PyPI's build for Linux
+OLD_CUDA = "cu126"
 PATIENCE = 3  # seconds; pip itself would retry an unreachable index for minutes
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cuda", action="store_true", help="install torch's CUDA build; later runs keep it")
+    parser.add_argument(
+        "--cuda-build", metavar="NAME", help=f"the same with a build that you name, as {OLD_CUDA}"
+    )
     parser.add_argument("command", choices=("train", "evaluate", "test", "setup"))
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the command")
     options = parser.parse_args()
@@ -39,7 +47,10 @@ def main() -> int:
     if not (3, 11) <= sys.version_info[:2] <= (3, 13):
         sys.exit(f"This is Python {sys.version.split()[0]}. Run this script with Python 3.11, 3.12 or 3.13.")
     try:
-        set_up(cuda, dev=options.command == "test")
+        set_up(
+            options.cuda_build or (fitting_build(graphics_cards()) if cuda else None),
+            dev=options.command == "test",
+        )
     except subprocess.CalledProcessError:
         sys.exit("Set-up failed for the reason above. Mend that, then run the same command again.")
     except KeyboardInterrupt:
@@ -53,21 +64,46 @@ def main() -> int:
     return hand_over([str(ROOT / f"{options.command}.py"), *arguments])
 
 
-def set_up(cuda: bool, dev: bool) -> None:
+def graphics_cards() -> list[tuple[float, int]]:
+    """Each NVIDIA card's compute capability and driver. None is seen while a container's image is built."""
+    query = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+    try:
+        lines = subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines()
+        return [
+            (float(card), int(driver.split(".")[0])) for card, driver in (line.split(",") for line in lines)
+        ]
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        return []
+
+
+def fitting_build(cards: list[tuple[float, int]]) -> str:
+    if all(capability >= 7.5 and driver >= 580 for capability, driver in cards):
+        return CUDA
+    if all(5 <= capability <= 9 and driver >= 525 for capability, driver in cards):
+        return OLD_CUDA
+    found = "; ".join(f"compute capability {capability}, driver {driver}" for capability, driver in cards)
+    sys.exit(
+        f"No build of torch fits this machine's GPUs ({found}). {CUDA} needs capability 7.5 and driver 580, "
+        f"and {OLD_CUDA} needs capability 5 to 9 and driver 525. Update the driver, or leave --cuda out."
+    )
+
+
+def set_up(cuda: str | None, dev: bool) -> None:
     if not any(BIN.glob("pip*")):
         say(f"Making {VENV}")
         subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
     stamp = VENV / "pssam-setup.txt"
     state = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
     done = stamp.read_text().split() if stamp.exists() else []
-    wanted = [state, *["dev"] * dev, *["cuda"] * cuda]
+    wanted = [state, *["dev"] * dev, *([cuda] if cuda else [])]
     if set(wanted) <= set(done):
         return
     if cuda or not has_torch():
         install_torch(cuda)
     say("Installing pssam-lightning and what it needs")
     pip("--editable", f"{ROOT}[{'dev' if dev else 'joblib,slurm'}]")
-    stamp.write_text(" ".join(wanted + (done if state in done else [])))
+    kept = [word for word in done if word == "dev" or not cuda] if state in done else []
+    stamp.write_text(" ".join(wanted + kept))
 
 
 def has_torch() -> bool:
@@ -75,19 +111,35 @@ def has_torch() -> bool:
     return subprocess.run([str(PYTHON), "-c", code], check=False).returncode == 0
 
 
-def install_torch(cuda: bool) -> None:
+def install_torch(cuda: str | None) -> None:
+    if platform.system() == "Darwin":
+        if cuda:
+            sys.exit("torch has no CUDA build for macOS. Leave --cuda out.")
+        if platform.machine() != "arm64":
+            sys.exit(
+                f"torch {OLDEST_TORCH} and later need a Mac with Apple silicon, and a Python built for it."
+            )
+        pip("--no-deps", f"torch>={OLDEST_TORCH},<={TORCH}")  # pip takes the newest that this macOS can run
+        return
+    version = WINDOWS_TORCH if platform.system() == "Windows" else TORCH
     mirror = os.environ.get("PSSAM_TORCH_INDEX", TORCH_INDEX)
-    index = f"{mirror.rstrip('/')}/{CUDA if cuda else 'cpu'}"
+    index = f"{mirror.rstrip('/')}/{cuda or 'cpu'}"
+    in_default_index = not cuda or (cuda == CUDA and platform.system() == "Linux")
     if mirror and reachable(f"{index}/torch/"):
         say(f"Installing torch from {index}")
         try:
             # What torch needs comes with the project, from the default index.
-            pip("--no-deps", "--index-url", index, f"torch=={TORCH}+{CUDA}" if cuda else f"torch=={TORCH}")
+            pip(
+                "--no-deps", "--index-url", index, f"torch=={version}+{cuda}" if cuda else f"torch=={version}"
+            )
             return
         except subprocess.CalledProcessError:
-            pass
-    say("PyTorch's index isn't available, so torch comes from pip's default index")
-    pip("--no-deps", f"torch==={TORCH}" if cuda else f"torch=={TORCH}")  # === rules out a +cpu build
+            if not in_default_index:
+                raise
+    if not in_default_index:
+        sys.exit(f"Only PyTorch's index has torch's {cuda} build, and {index} didn't answer.")
+    say("torch didn't come from PyTorch's index, so it comes from pip's default index")
+    pip("--no-deps", f"torch==={version}" if cuda else f"torch=={version}")  # === rules out a +cpu build
 
 
 def reachable(url: str) -> bool:

@@ -9,6 +9,7 @@ from benchmarks.sets import Benchmark, parser, run_peer
 from benchmarks.tables import publish
 
 COHORTS_PER_KIND = 45
+FIRST_SEED = 5000  # of those; lower ones have shaped the estimate
 PEERS = ("least_squares", "doubleml")
 
 
@@ -34,14 +35,13 @@ def summary(cohorts: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 def cached(sets: dict[str, Benchmark], model: str) -> pd.DataFrame:
     """Every cohort and method that has an answer."""
-    ours = f"{model}+pssam-estimates"
-    methods = [(f"{model}+pssam", ours, 0), (f"{model}+none", ours, 2), *((peer, peer, 0) for peer in PEERS)]
+    methods = {f"{model}+pssam": f"{model}+pssam-estimates"} | {peer: peer for peer in PEERS}
     frames = []
     for kind, benchmark in sets.items():
-        for name, source, first in methods:
+        for name, source in methods.items():
             if (answers := benchmark.answers(source)) is not None:
                 none = np.isnan(answers).all()
-                own = np.full((2, 5, benchmark.count), np.nan) if none else answers[first : first + 2]
+                own = np.full((2, 5, benchmark.count), np.nan) if none else answers
                 frames.append(judged(kind, benchmark, name, own))
     return pd.concat(frames or [pd.DataFrame()])
 
@@ -52,14 +52,17 @@ def main() -> None:
     options.add_argument("--seeds", type=int, default=40, help="cohorts of each kind in confounders.py")
     options.add_argument("--model", default="auto")
     options.add_argument("--kinds", nargs="*", default=kinds, choices=kinds, help="to run; none only prints")
+    options.add_argument("--run", nargs="*", default=PEERS, choices=PEERS, help="the peers to run")
     options.add_argument("--refresh", action="store_true", help="run this project again, even if cached")
     args = options.parse_args()
     method = f"{args.model}+pssam"
-    general = {kind: Benchmark.simulate(kind, args.rows, COHORTS_PER_KIND) for kind in KINDS}
+    general = {
+        kind: Benchmark.simulate(kind, args.rows, COHORTS_PER_KIND, first=FIRST_SEED) for kind in KINDS
+    }
     hard = {kind: Benchmark.confounded(kind, args.seeds) for kind in CONFOUNDERS}
 
     chosen = [(general | hard)[kind] for kind in args.kinds]
-    for peer in PEERS:
+    for peer in args.run:
         run_peer(args.peers, peer, [one for one in chosen if not one.cached(peer).exists()])
     for benchmark in chosen:
         if args.refresh or not benchmark.cached(f"{method}-estimates").exists():
@@ -72,7 +75,7 @@ def main() -> None:
         publish(f"coverage-{args.rows}", summary(cohorts, ["Method"]), args.write)
         publish(f"coverage-{args.rows}-kinds", summary(cohorts, ["Kind", "Method"]), write=False)
     if len(cohorts := cached(hard, args.model)):
-        table = summary(cohorts[cohorts.Method != f"{args.model}+none"], ["Kind", "Method"])
+        table = summary(cohorts, ["Kind", "Method"])
         publish("confounders", table.drop(columns=table.filter(regex="ATT|Refused").columns), args.write)
 
 

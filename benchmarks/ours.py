@@ -27,11 +27,9 @@ def effects(model: Model, metrics: dict[str, float], x_test: np.ndarray) -> np.n
 
 
 def estimates(model: Model, metrics: dict[str, float], x_test: np.ndarray) -> np.ndarray:
-    """[ATE, ATT, and both without augmentation; value, standard error, low, high, and 1 if supported]."""
+    """[ATE or ATT; value, standard error, low, high, and 1 if supported]."""
     rows = [
-        [*(f"{effect}{kind}{part}" for part in ("", "_se", "_low", "_high")), f"{effect}_supported"]
-        for kind in ("", "_unaugmented")
-        for effect in ("ate", "att")
+        [effect + part for part in ("", "_se", "_low", "_high", "_supported")] for effect in ("ate", "att")
     ]
     return np.array([[metrics.get(key, np.nan) for key in keys] for keys in rows])
 

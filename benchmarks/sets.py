@@ -34,8 +34,10 @@ class Benchmark:
         return cls(name, *(dict(np.load(folder / f"{name}.{part}.npz")) for part in ("train", "test")))
 
     @classmethod
-    def simulate(cls, kind: str, rows: int, count: int, covariates: int = 15) -> "Benchmark":
-        draws = [cohorts.draw(kind, rows, FIRST_SEED + i, covariates) for i in range(count)]
+    def simulate(
+        cls, kind: str, rows: int, count: int, covariates: int = 15, first: int = FIRST_SEED
+    ) -> "Benchmark":
+        draws = [cohorts.draw(kind, rows, first + i, covariates) for i in range(count)]
 
         def stack(field: str) -> np.ndarray:
             return np.stack([getattr(draw, field) for draw in draws], axis=-1)

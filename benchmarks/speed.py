@@ -28,7 +28,7 @@ from pssam_lightning.data.datasets.catalogue import datamodule
 from pssam_lightning.data.datasets.ihdp import IHDPDataModule
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.matching import match
-from pssam_lightning.nn.runner import choose_device
+from pssam_lightning.nn.devices import choose_device
 from pssam_lightning.runs.config import dataset_of, settings_of
 from pssam_lightning.settings import AUGMENTS, MODELS, Matching
 
@@ -91,7 +91,7 @@ def paper(args: Namespace) -> Lines:
     config = plain_config(composed)
     data, settings = datamodule(dataset_of(config)), settings_of(config)
     ours, _ = timed(pipeline.run, data, settings)
-    device, few = choose_device(settings.trainer), range(1, 4)
+    device, few = choose_device(settings.trainer).device, range(1, 4)
     loop = [timed(plain_loop.fit, data.replicate(i, settings.seed).train, settings, device)[0] for i in few]
     work = f"paper_ihdp, tarnet+pssam, {args.replicates} replicates, {device.type}"
     yield beside(work, ours, f"plain loop, scaled from {len(few)}", float(np.mean(loop)) * args.replicates)

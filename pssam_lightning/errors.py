@@ -19,13 +19,19 @@ class DivergedError(RuntimeError):
         self.replicates = replicates
 
 
+class OutOfMemory(MemoryError):
+    def __init__(self, on_gpu: bool = False) -> None:
+        other = ", or trainer.accelerator=cpu" if on_gpu else ""
+        super().__init__(f"There isn't enough memory. Try fewer replicates, rows or columns{other}.")
+
+
 EXPECTED = (InputError, DivergedError, OSError, MemoryError)
 
 
 def describe(error: BaseException) -> str:
     """A failure in a line or two."""
     if isinstance(error, MemoryError):
-        return "There isn't enough memory. Try fewer replicates, rows or columns."
+        return str(error if isinstance(error, OutOfMemory) else OutOfMemory())
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
     return str(error) if isinstance(error, EXPECTED) else f"{type(error).__name__}: {error}"

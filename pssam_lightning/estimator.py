@@ -82,7 +82,7 @@ class _Method(BaseEstimator):
         if self.logger is not None:
             self.logger.log_metrics(result.metrics)
             self.logger.finalize("success")
-        self.metrics_ = result.metrics
+        self.metrics_, self.device_ = result.metrics, result.device
         self._warnings: Sequence[str] | None = warnings_of(result)
         for message in (*self.warnings_, *result.study.left_out):
             warnings.warn(message, stacklevel=3)

@@ -1,5 +1,6 @@
 """The whole method, and one run of it. The command line and the Python API both call `run`."""
 
+import gc
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,11 +19,12 @@ from pssam_lightning.augment.synthesis import generate, label_and_fit
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
-from pssam_lightning.errors import DivergedError
+from pssam_lightning.errors import DivergedError, OutOfMemory
 from pssam_lightning.models.follow_up import fit_follow_up
 from pssam_lightning.models.held_out import fit_observation, fit_propensities
 from pssam_lightning.models.model import Model
-from pssam_lightning.nn.isolation import threads, torch_defaults
+from pssam_lightning.nn.devices import choose_device, lacks_memory
+from pssam_lightning.nn.isolation import threads, threads_for, torch_defaults
 from pssam_lightning.nn.runner import Runner, progress_bars
 from pssam_lightning.preflight import check
 from pssam_lightning.settings import Settings
@@ -45,6 +47,29 @@ def fit_stack(
     return FittedStack(settings, task, propensities, followed, matched, trained, observation)
 
 
+def _fit_what_can_be(
+    stack: Sequence[Replicate], study: Study, settings: Settings, runner: Runner, warnings: list[str]
+) -> list[Fit]:
+    """A replicate that diverges is left out, and a stack that runs out of memory trains in halves."""
+    saved = runner.checkpoints and runner.checkpoints / fingerprint(stack, settings)
+    try:
+        with threads_for(settings.folds * len(stack) * len(stack[0].train), stack[0].train.x.shape[1]):
+            return list(fit_stack(stack, study, settings, replace(runner, checkpoints=saved)))
+    except DivergedError as error:
+        warnings.append(f"{error}, which is left out of every result.")
+        parts = [[replicate for replicate in stack if replicate.number not in error.replicates]]
+    except (RuntimeError, MemoryError) as error:
+        if not lacks_memory(error):
+            raise
+        if len(stack) == 1:
+            raise OutOfMemory(on_gpu=runner.device.type == "cuda") from None
+        parts = [list(stack[: len(stack) // 2]), list(stack[len(stack) // 2 :])]
+    gc.collect()  # the failed Trainer holds its batches in cycles
+    return [
+        fit for part in parts if part for fit in _fit_what_can_be(part, study, settings, runner, warnings)
+    ]
+
+
 @torch_defaults()
 def run(
     data: CohortDataModule,
@@ -58,22 +83,14 @@ def run(
     data.setup("fit")
     numbers = data.numbers(settings.first_replicate, settings.replicates)
     replicates = (data.replicate(number, settings.seed) for number in numbers)
-    first, models, scores, warnings = None, list[Model](), {}, []
+    first, models, scores, warnings = None, list[Model](), {}, list[str]()
     with threads(settings.trainer.threads), progress_bars(progress) as bars:
-        runner = Runner(settings.trainer, bars, logger, root=root)
+        runner = Runner(settings.trainer, bars, logger, checkpoints, root)
         for stack in stacks(replicates, settings, runner.device):
             for replicate in stack:
                 check(replicate, data.study, settings)
-            started, fits = time.perf_counter(), list[Fit]()
-            while stack and not fits:
-                runner = replace(
-                    runner, checkpoints=checkpoints and checkpoints / fingerprint(stack, settings)
-                )
-                try:
-                    fits = list(fit_stack(stack, data.study, settings, runner))
-                except DivergedError as error:
-                    warnings.append(f"{error}, which is left out of every result.")
-                    stack = [replicate for replicate in stack if replicate.number not in error.replicates]
+            started = time.perf_counter()
+            fits = _fit_what_can_be(stack, data.study, settings, runner, warnings)
             seconds = (time.perf_counter() - started) / max(len(fits), 1)
             for fit in fits:
                 first = first or fit
@@ -87,4 +104,5 @@ def run(
     if first is None:
         raise DivergedError(f"{warnings[-1]} Try a lower rate.")
     table = pd.DataFrame(list(scores.values()), index=pd.Index(scores, name="replicate"))
-    return Result(data.study, settings, first, tuple(models), table, tuple(warnings))
+    device = choose_device(settings.trainer).described
+    return Result(data.study, settings, first, tuple(models), table, tuple(warnings), device)

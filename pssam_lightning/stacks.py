@@ -26,7 +26,9 @@ def stacks(
 ) -> Iterator[list[Replicate]]:
     """Runs of replicates that are alike in shape and fit in memory together."""
     # The total, not what is free, so that one config always makes the same stacks.
-    memory = torch.cuda.mem_get_info(device)[1] // 2 if device.type == "cuda" else CPU_STACK_BYTES
+    memory = CPU_STACK_BYTES
+    if device.type == "cuda":
+        memory = torch.cuda.mem_get_info(device)[1] // (2 * settings.trainer.sharing)
     stack: list[Replicate] = []
     for replicate in replicates:
         rows, features = replicate.train.x.shape
@@ -41,7 +43,9 @@ def stacks(
 
 def fingerprint(stack: Sequence[Replicate], settings: Settings) -> str:
     """It differs if a stack's checkpoints would: by rows, settings, or a plugged-in network's code."""
-    trainer = replace(settings.trainer, accelerator="auto", device=0, threads=None, checkpoint_seconds=0)
+    trainer = replace(
+        settings.trainer, accelerator="auto", device=0, sharing=1, threads=None, checkpoint_seconds=0
+    )
     written = json.dumps([version("pssam-lightning"), plain(replace(settings, trainer=trainer))])
     digest = hashlib.sha256(written.encode())
     for model in settings.models():

@@ -175,6 +175,7 @@ def provenance(result: Result) -> dict[str, str]:
         "Credit": study.credit,
         "SHA-256 of the data": study.sha256,
         "Seed": str(result.settings.seed),
+        "Trained on": result.device,
         "Versions": ", ".join(
             [*(f"{p} {version(p)}" for p in PACKAGES), f"Python {platform.python_version()}"]
         ),

@@ -83,6 +83,7 @@ class Result:
     models: tuple[Model, ...]  # one a replicate, or the first alone if they can't be saved
     scores: pd.DataFrame  # the metrics, a row a replicate, indexed by its number
     warnings: tuple[str, ...] = ()  # such as replicates left out because they diverged
+    device: str = "the CPU"  # that trained it, and why if it passed over a GPU
 
     @property
     def rule(self) -> Rule | None:

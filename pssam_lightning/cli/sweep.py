@@ -63,7 +63,9 @@ class Sweep:
         self.config.hydra.sweep.dir = escape(str(self.folder))
         grid, objective = _is_grid(self.config), self.config.objective
         fixed = {*self.typed, *(set.intersection(*map(set, batch)) if grid else ())}
-        wanted = [self._entry(first + index, overrides, fixed) for index, overrides in enumerate(batch)]
+        wanted = [
+            self._entry(first + index, overrides, fixed, len(batch)) for index, overrides in enumerate(batch)
+        ]
         if grid and all(entry.mistake for entry in wanted):
             raise InputError(wanted[0].mistake)
         if grid and self.config.baseline is not None:
@@ -91,7 +93,7 @@ class Sweep:
         worst = _worst(self.config)
         return [JobReturn(status=JobStatus.COMPLETED, _return_value=values.get(e, worst)) for e in entries]
 
-    def _entry(self, number: int, overrides: Sequence[str], fixed: set[str]) -> plan.Entry:
+    def _entry(self, number: int, overrides: Sequence[str], fixed: set[str], jobs: int) -> plan.Entry:
         composed = self.context.config_loader.load_sweep_config(self.config, list(overrides))
         composed.hydra.job.num = number
         HydraConfig.instance().set_config(composed)
@@ -100,6 +102,7 @@ class Sweep:
         if self.parallel and config["trainer"]["threads"] is None:
             # Left alone, every job would take every core.
             config["trainer"]["threads"] = composed.hydra.launcher.get("cpus_per_task") or 1
+        config["trainer"]["sharing"] *= _side_by_side(composed.hydra.launcher, jobs)
         varied = [override for override in overrides if override not in fixed]
         config = without_unused_plugins(config, [override.partition("=")[0] for override in varied])
         swept = " ".join(varied)
@@ -143,6 +146,15 @@ def _work(entries: dict[str, plan.Entry], progress: bool, composed: DictConfig) 
         plan.record_failure(sweep, entry, error)
         # For Hydra's callbacks. The error itself may not survive the way back from a worker.
         raise RuntimeError(describe(error)) from None
+
+
+def _side_by_side(launcher: DictConfig, jobs: int) -> int:
+    """How many of a batch's jobs run on this machine at once."""
+    if launcher._target_.endswith(".JoblibLauncher"):
+        from joblib import effective_n_jobs
+
+        return min(jobs, effective_n_jobs(launcher.n_jobs))
+    return jobs if launcher._target_.endswith(".LocalLauncher") else 1
 
 
 def _is_grid(config: DictConfig) -> bool:

@@ -22,6 +22,8 @@ MOST_WARNINGS = 4
 def show_run(folder: Path, scores: pd.DataFrame) -> None:
     """The answer, and the main metrics from a row for each replicate."""
     summary = Summary.read(folder)
+    if summary.device:
+        print(f"Trained on {summary.device}.")
     print(f"\n{summary.sentence}")
     for warning in summary.warnings:
         print(f"Warning: {warning}")

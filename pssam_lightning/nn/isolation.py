@@ -11,6 +11,8 @@ from pytorch_lightning.utilities.seed import isolate_rng
 from threadpoolctl import threadpool_limits
 
 _LOCK = threading.RLock()
+CELLS_PER_THREAD = 400_000
+HIDDEN_WIDTH = 32  # a narrow table costs as much as its networks' layers
 
 
 @contextmanager
@@ -38,6 +40,17 @@ def threads(count: int | None) -> Iterator[None]:
         with threadpool_limits({"blas": 1, "openmp": count or before}):
             torch.set_num_threads(count or before)
             yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def threads_for(rows: int, features: int) -> Iterator[None]:
+    """No more than the work can keep busy. Threads spin while they wait, which ruins a shared machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(before, rows * max(features, HIDDEN_WIDTH) // CELLS_PER_THREAD)))
+    try:
+        yield
     finally:
         torch.set_num_threads(before)
 

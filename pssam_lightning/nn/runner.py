@@ -26,25 +26,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from pssam_lightning import settings
 from pssam_lightning.core.folds import Fold
 from pssam_lightning.core.study import Task
-from pssam_lightning.errors import InputError
 from pssam_lightning.nn.callbacks import Advance, Clock, Resume, Seed, StageLogger
 from pssam_lightning.nn.datamodule import FoldsDataModule
+from pssam_lightning.nn.devices import choose_device
+from pssam_lightning.nn.isolation import threads_for
 from pssam_lightning.nn.module import StackModule
 
 # A finished Trainer keeps its batches in reference cycles. Collecting them is slow beside a small fit.
 COLLECT_FROM_ROWS = 50_000
-
-
-def choose_device(trainer: settings.Trainer) -> torch.device:
-    if trainer.accelerator == "cpu" or (trainer.accelerator == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise InputError("trainer.accelerator is gpu, but torch finds no CUDA GPU. Use cpu or auto.")
-    if trainer.device >= torch.cuda.device_count():
-        raise InputError(
-            f"trainer.device is {trainer.device}, but there are {torch.cuda.device_count()} GPUs."
-        )
-    return torch.device("cuda", trainer.device)
 
 
 @dataclass(frozen=True)
@@ -61,7 +50,7 @@ class Runner:
 
     @property
     def device(self) -> torch.device:
-        return choose_device(self.options)
+        return choose_device(self.options).device
 
     def stage(self, name: str) -> "Runner":
         return replace(self, name=f"{self.name}/{name}".lstrip("/"))
@@ -88,7 +77,8 @@ class Runner:
         saved = self.checkpoints and self.checkpoints / f"{quote(self.name, safe='')}.ckpt"
         if saved:
             callbacks.append(Resume(saved, options.checkpoint_seconds, self.clock))
-        with _contained(device.type == "cuda"):
+        step_rows = len(folds) * (schedule.batch or len(folds[0].train))
+        with _contained(device.type == "cuda"), threads_for(step_rows, len(task.layout.names)):
             if not module.members:
                 module.start(folds, task)
             try:

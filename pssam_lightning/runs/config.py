@@ -24,7 +24,10 @@ PLUGINS = (
 # What changes where a job runs or what it records, but not its result.
 INCIDENTAL = (
     "logger",
-    *(f"trainer.{key}" for key in ("accelerator", "device", "graphs", "threads", "checkpoint_seconds")),
+    *(
+        f"trainer.{key}"
+        for key in ("accelerator", "device", "sharing", "graphs", "threads", "checkpoint_seconds")
+    ),
 )
 
 

@@ -42,6 +42,7 @@ class Summary:
     test_rows: int
     unsaved: str = ""  # why the run has no saved model
     rule: str = ""  # the treatment rule, if one was learned
+    device: str = ""
 
     @property
     def no_model(self) -> str:

@@ -107,4 +107,5 @@ def _summary(result: Result, findings: Findings) -> Summary:
         independent_replicates=result.study.independent_replicates,
         test_rows=0 if test is None else len(test.t),
         rule=str(result.rule or ""),
+        device=result.device,
     )

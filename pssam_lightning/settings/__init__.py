@@ -32,12 +32,13 @@ class Trainer(Section):
     accelerator: str = option("auto", choices=("auto", "cpu", "gpu"))
     device: int = option(0)  # which GPU
     graphs: bool = True  # replay steps as CUDA graphs on a GPU
-    threads: int | None = option(None, 1)  # every core by default
+    threads: int | None = option(None, 1)  # the most to use; every core by default
     precision: str = option("32-true", choices=("32-true", "64-true", "bf16-mixed", "16-mixed"))
     max_steps: int | None = option(None, 1)  # of each stage, as Lightning counts them
     fast_dev_run: bool = False  # one step of each stage, to try the code
     callbacks: dict[str, Any] = field(default_factory=dict)  # Lightning's, by label; each stage gets them
     checkpoint_seconds: float = option(30.0)  # between the checkpoints that a killed run resumes from
+    sharing: int = option(1, 1)  # how many jobs share the GPU
 
     def __post_init__(self) -> None:
         aliases = {"32": "32-true", "64": "64-true", "bf16": "bf16-mixed", "16": "16-mixed"}

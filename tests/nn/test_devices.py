@@ -1,0 +1,86 @@
+import warnings
+
+import numpy as np
+import pytest
+import torch
+
+from pssam_lightning import pipeline
+from pssam_lightning.data.datasets.ihdp import IHDPDataModule
+from pssam_lightning.errors import InputError, describe
+from pssam_lightning.nn import devices
+from pssam_lightning.nn.isolation import threads, threads_for
+from pssam_lightning.settings import Settings, Trainer
+from pssam_lightning.stacks import stacks
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """Sets what torch says of a GPU."""
+    devices._gpu_fault.cache_clear()
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    yield lambda available: monkeypatch.setattr(torch.cuda, "is_available", available)
+    devices._gpu_fault.cache_clear()
+
+
+def test_a_card_that_is_available_but_runs_no_kernel_is_passed_over(cuda, monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nSearch for")
+
+    cuda(lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    device, described = devices.choose_device(Trainer())
+    assert device.type == "cpu" and described.endswith("for execution on the device)")
+    with pytest.raises(InputError, match="no kernel image"):
+        devices.choose_device(Trainer("gpu"))
+
+
+def test_an_old_driver_is_named_though_torch_only_warns_of_it(cuda):
+    cuda(lambda: bool(warnings.warn("The NVIDIA driver on your system is too old.", stacklevel=1)))
+    with warnings.catch_warnings(action="ignore"):
+        assert "driver on your system is too old" in devices.choose_device(Trainer()).described
+
+
+@pytest.mark.parametrize("tool", [None, "nvidia-smi"])
+def test_a_cpu_build_is_mentioned_only_beside_a_card(cuda, monkeypatch, tool):
+    cuda(lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", None)
+    monkeypatch.setattr(devices.shutil, "which", lambda _: tool)
+    assert ("--cuda" in devices.choose_device(Trainer()).described) == bool(tool)
+
+
+@pytest.mark.parametrize("most", [1, 0])
+def test_a_stack_that_runs_out_of_memory_shrinks_or_ends_in_a_short_message(quick, monkeypatch, most):
+    fit_stack, settings = pipeline.fit_stack, quick("none", replicates=3)
+    whole = pipeline.run(IHDPDataModule(), settings)
+
+    def greedy(stack, *rest):
+        if len(stack) > most:
+            torch.empty(2**60, dtype=torch.uint8)
+        return fit_stack(stack, *rest)
+
+    monkeypatch.setattr(pipeline, "fit_stack", greedy)
+    if most:
+        np.testing.assert_allclose(
+            pipeline.run(IHDPDataModule(), settings).scores.ate, whole.scores.ate, 1e-2
+        )
+    else:
+        with pytest.raises(MemoryError) as failure:
+            pipeline.run(IHDPDataModule(), settings)
+        assert describe(failure.value).startswith("There isn't enough memory")
+
+
+def test_jobs_that_share_a_card_divide_its_memory(table, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (0, 2**31))
+    replicates, card = [table().replicate(1, 0)] * 100, torch.device("cuda")
+    alone, shared = (
+        len(next(stacks(replicates, Settings(trainer=Trainer(sharing=n)), card))) for n in (1, 4)
+    )
+    assert 1 < shared == alone // 4
+
+
+def test_small_work_takes_one_thread_and_large_work_all_that_are_allowed():
+    with threads(3):
+        for rows, wanted in ((6000, 1), (10**6, 3)):
+            with threads_for(rows, 20):
+                assert torch.get_num_threads() == wanted
+        assert torch.get_num_threads() == 3
