@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,10 +40,9 @@ from pssam_lightning.models.blending import (
 from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
 from pssam_lightning.models.hazards import FittedHazards, HazardLearner
 from pssam_lightning.models.pursuit.learner import FittedPursuit
+from pssam_lightning.models.screening import narrowed, narrowed_task, screen
 from pssam_lightning.nn.runner import Runner
-from pssam_lightning.settings.models import Auto
-
-MIXES = ("weights", "effect_weights", "constants")
+from pssam_lightning.settings.models import Additive, Auto, Network, Pursuit
 
 
 @learner_for.register(Auto)
@@ -55,24 +55,40 @@ class BlendLearner(Learner):
     def timed(self) -> bool:
         return isinstance(self.task.outcome, TimeToEvent)
 
-    def candidates(self) -> dict[str, Learner]:
-        chosen = {label: learner_for(model, self.task) for label, model in self.settings.chosen().items()}
+    def screened(self) -> frozenset[str]:
+        """The candidates that a wide table would slow down most, and whose noise it would raise most."""
+        return frozenset(
+            label
+            for label, model in self.settings.chosen().items()
+            if isinstance(model, Pursuit | Additive) or (isinstance(model, Network) and model.trunk)
+        )
+
+    def candidates(self, features: Tensor | None) -> dict[str, Learner]:
+        """`features` are those that each fold keeps of a wide table."""
+        narrow, screened = (
+            self.task if features is None else narrowed_task(self.task, features),
+            self.screened(),
+        )
+        chosen = {
+            label: learner_for(model, narrow if label in screened else self.task)
+            for label, model in self.settings.chosen().items()
+        }
         return chosen | ({"hazards": HazardLearner(self.task)} if self.timed else {})
 
     def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "Blend":
-        starts = start.candidates if isinstance(start, Blend) else {}
+        starts, screened = start.candidates if isinstance(start, Blend) else {}, self.screened()
+        features = start.features if isinstance(start, Blend) else screen(folds, self.task.outcome)
+        narrow = folds if features is None else list(map(narrowed, folds, features))
         fitted = {
-            label: learner.fit(folds, runner.stage(label), starts.get(label))
-            for label, learner in self.candidates().items()
+            label: learner.fit(narrow if label in screened else folds, runner.stage(label), starts.get(label))
+            for label, learner in self.candidates(features).items()
             # The hazards have a network, and more of them on the noisy pseudo-outcomes only add noise.
             if not (self.timed and self.settings.is_stock_network(label))
         }
         weights = np.full((len(folds), len(fitted)), 1 / len(fitted))
         effect_weights = np.repeat(weights[:, None], self.task.arms - 1, 1)
-        mixes = weights, effect_weights, np.zeros(effect_weights.shape[:2])
-        blend = Blend(
-            self.task, fitted, **dict(zip(MIXES, map(torch.from_numpy, mixes), strict=True)), trees=None
-        )
+        mixes = Mixes(*map(torch.from_numpy, (weights, effect_weights, np.zeros(effect_weights.shape[:2]))))
+        blend = Blend(self.task, fitted, mixes, screened, features)
         if self.settings.select:
             folds = [fold.observed() for fold in folds]
             blend = self._mixed(blend, folds, start if isinstance(start, Blend) else None)
@@ -142,45 +158,67 @@ class BlendLearner(Learner):
             columns = rows.t[pair] == arm, rows.y[pair], chance, numbers[pair], rows.weight[pair]
             mix, constant = effect_mix(outcomes[pair][:, [0, arm]], rivals, (prior,) * sum(shrunk), *columns)
             blend.effect_weights[place, arm - 1] = torch.from_numpy(mix @ parts)
-            blend.constants[place, arm - 1] = constant
+            blend.mixes.constants[place, arm - 1] = constant
 
     def restore(self, state: State) -> "Blend":
+        features, mixes = state.get("features"), Mixes(*(state[name] for name in Mixes._fields))
         fitted = {
             label: learner.restore(own)
-            for label, learner in self.candidates().items()
+            for label, learner in self.candidates(features).items()
             if (own := under(state, label))
         }
-        return Blend(self.task, fitted, **{name: state[name] for name in MIXES}, trees=Boosted.restore(state))
+        return Blend(self.task, fitted, mixes, self.screened(), features, Boosted.restore(state))
+
+
+class Mixes(NamedTuple):
+    weights: Tensor  # [fold, candidate]
+    effect_weights: Tensor  # [fold, arm - 1, candidate]; what they lack of 1 is a constant effect's
+    constants: Tensor  # [fold, arm - 1]: added to each effect
 
 
 @dataclass(frozen=True)
 class Blend(Fitted):
     task: Task
     candidates: dict[str, Fitted]
-    weights: Tensor  # [fold, candidate]
-    effect_weights: Tensor  # [fold, arm - 1, candidate]; what they lack of 1 is a constant effect's
-    constants: Tensor  # [fold, arm - 1]: added to each effect
+    mixes: Mixes
+    screened: frozenset[str]  # the candidates that see only `features`
+    features: Tensor | None  # [fold, feature]; None unless the table is wide
     trees: Boosted | None = None
+
+    @property
+    def weights(self) -> Tensor:
+        return self.mixes.weights
+
+    @property
+    def effect_weights(self) -> Tensor:
+        return self.mixes.effect_weights
 
     def each_candidate(self, x: Tensor, propensity: Tensor) -> Tensor:
         """[fold, row, arm, candidate]"""
-        return torch.stack([model.predict(x, propensity) for model in self.candidates.values()], 3)
+        narrow = x if self.features is None else x.take_along_dim(self.features[:, None], 2)
+        each = [
+            model.predict(narrow if label in self.screened else x, propensity)
+            for label, model in self.candidates.items()
+        ]
+        return torch.stack(each, 3)
 
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
         each = self.each_candidate(x, propensity)
         outcomes = (each * self.weights[:, None, None]).sum(3)
         if self.trees is not None:
             outcomes = outcomes + self.trees.share[:, None, None] * self.trees.predict(x)
-        effects = (effects_of(each.mT).mT * self.effect_weights[:, None]).sum(3) + self.constants[:, None]
+        effects = (effects_of(each.mT).mT * self.effect_weights[:, None]).sum(3) + self.mixes.constants[
+            :, None
+        ]
         changes = effects - effects_of(outcomes)
         return self.task.outcome.bounded(with_effects(outcomes, changes, propensity))
 
     def take(self, folds: slice) -> "Blend":
         candidates = {label: model.take(folds) for label, model in self.candidates.items()}
         trees = self.trees and self.trees.take(folds)
-        return Blend(
-            self.task, candidates, **{name: getattr(self, name)[folds] for name in MIXES}, trees=trees
-        )
+        features = None if self.features is None else self.features[folds]
+        mixes = Mixes(*(part[folds] for part in self.mixes))
+        return Blend(self.task, candidates, mixes, self.screened, features, trees)
 
     def state(self) -> State:
         parts = {
@@ -189,7 +227,8 @@ class Blend(Fitted):
             for key, part in model.state().items()
         }
         parts |= self.trees.state() if self.trees else {}
-        return parts | {name: getattr(self, name) for name in MIXES}
+        parts |= {} if self.features is None else {"features": self.features}
+        return parts | self.mixes._asdict()
 
     def tables(self, folds: Sequence[Fold]) -> dict[str, pd.DataFrame]:
         weights, effect_weights = self.weights[0].numpy(), self.effect_weights[0].numpy().mean(0)
