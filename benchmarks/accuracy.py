@@ -9,16 +9,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import forest
 from benchmarks.cohorts import KINDS
 from benchmarks.sets import Benchmark, parser, run_peer
 from benchmarks.tables import publish
 
 OURS = ("auto+pssam", "auto+none", "tarnet+pssam", "tarnet+none")  # the default first
-SLOW_PEERS = ("causal_forest", "bcf", "catenets")
+SLOW_PEERS = ("grf", "causal_forest", "bcf", "catenets")
 PEERS = ("x_learner", *SLOW_PEERS)
 FILES = {"ihdp100": 10, "acic10": 3, "jobs10": 10}  # how many replicates the slow peers get
 COHORTS = [(kind, rows, seeds) for kind in KINDS for rows, seeds in ((100, 3), (1000, 3), (4000, 2))]
 COHORTS += [("smooth", 20_000, 1), ("thresholds", 20_000, 1)]
+GRF_SEEDS = 4  # of each of grf's designs, at each strength
 
 
 def share(benchmark: Benchmark, method: str) -> Benchmark:
@@ -61,6 +63,19 @@ def cohort_tables(sets: list[Benchmark]) -> tuple[pd.DataFrame, pd.DataFrame]:
     kinds.loc["geometric mean"] = np.exp(np.log(kinds).mean())
     kinds.insert(0, "Sizes", logs.size().astype(object))
     return with_ratio(sizes).reset_index(), kinds.reset_index()
+
+
+def grf_table(sets: list[Benchmark]) -> pd.DataFrame:
+    """A row for each design, with the weak and the strong effect side by side."""
+    errors = pd.DataFrame({one.name: pehe(one).reindex(columns=[OURS[0], "grf"]).mean() for one in sets}).T
+    errors.index = errors.index.str.split("-", expand=True)
+    parts = {}
+    for strength, name in zip(forest.STRENGTHS, ("Weak", "Strong"), strict=True):
+        own = errors.xs(str(strength), level=1).set_axis([f"{name}, here", f"{name}, grf"], axis=1)
+        parts[name] = own.assign(**{f"{name}, times lower": own.iloc[:, 1] / own.iloc[:, 0]})
+    table = pd.concat(parts.values(), axis=1)
+    table.loc["geometric mean"] = np.exp(np.log(table).mean())
+    return table.reset_index(names="Design")
 
 
 def mean_and_error(scores: pd.DataFrame) -> pd.Series:
@@ -107,17 +122,27 @@ def main() -> None:
     options.add_argument(
         "--sets", nargs="+", default=["*"], help="to run, such as ihdp100, 'weak-*', '*-1000'"
     )
+    options.add_argument("--designs", action="store_true", help="also grf's own, named as in 'aw1-0.1'")
     options.add_argument("--refresh", action="store_true", help="run this project again, even if cached")
     args = options.parse_args()
     cohorts = [Benchmark.simulate(*design) for design in COHORTS]
     files = [Benchmark.load(args.data, name) for name in FILES] if args.data else []
-    chosen = [one for one in cohorts + files if any(fnmatch(one.name, pattern) for pattern in args.sets)]
+    designs = [
+        forest.design(args.rscript, name, strength, GRF_SEEDS)
+        for strength in (forest.STRENGTHS if args.designs else ())
+        for name in forest.DESIGNS
+    ]
+    every = cohorts + files + designs
+    chosen = [one for one in every if any(fnmatch(one.name, pattern) for pattern in args.sets)]
     if not chosen:
-        options.error(f"--sets matches none of: {', '.join(one.name for one in cohorts + files)}")
+        options.error(f"--sets matches none of: {', '.join(one.name for one in every)}")
 
     for method in args.methods:
         sets = [share(one, method) for one in chosen]
         missing = [one for one in sets if not one.cached(method).exists()]
+        if method == "grf":
+            forest.run_forest(args.rscript, missing)
+            continue
         if method in PEERS:
             run_peer(args.peers, method, missing)
             continue
@@ -128,6 +153,8 @@ def main() -> None:
 
     for name, table in zip(("cohorts", "cohorts-by-kind"), cohort_tables(cohorts), strict=True):
         publish(name, table, args.write)
+    if designs:
+        publish("grf-designs", grf_table(designs), args.write)
     if files:
         publish("pehe", pehe_table(files[:2]), args.write)
         publish("jobs", jobs_table(files[2]), args.write)
