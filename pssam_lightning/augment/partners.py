@@ -16,7 +16,7 @@ from pssam_lightning.nn.propensity import PropensityNetwork
 LANE = 512  # rows that are chosen one after another; lanes run side by side
 CHUNK = 2**21  # values generated at once
 MOST_CANDIDATES = 100_000  # for a member; on a large table the gaps average out anyway
-ENOUGH_CANDIDATES = 8192  # past this many, a row also sees those that the rows before it passed over
+ENOUGH_VALUES = 2**19  # in all the candidates; past this, a row also sees those that earlier rows passed over
 FEWEST_NEW = 4  # candidates for each row
 TOO_NEAR = 1e9  # the cost of a near copy, so that one is taken only if all the candidates are such
 PROPENSITY_STEPS = 15
@@ -89,9 +89,10 @@ def partners(
     the misses cancel. `gap` is how far the partners' mean should lie from the targets'.
     """
     members, count, features = targets.shape
+    width = max(features, 64)  # a narrower row costs as much in the generator's layers
     surplus = min(surplus, max(2, MOST_CANDIDATES // count))
-    lanes, stride = math.ceil(count / LANE), min(surplus, max(FEWEST_NEW, ENOUGH_CANDIDATES // count))
-    turns = max(1, CHUNK // (members * lanes * stride * max(features, 64)))
+    lanes, stride = math.ceil(count / LANE), min(surplus, max(FEWEST_NEW, ENOUGH_VALUES // (count * width)))
+    turns = max(1, CHUNK // (members * lanes * stride * width))
     missed = torch.zeros((), device=targets.device)
     chosen = []
     for chunk in pad(targets, (0, 0, 0, -count % lanes)).split(turns * lanes, 1):

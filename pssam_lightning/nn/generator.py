@@ -134,10 +134,10 @@ class CopulaGenerator(Generator):
         self.unique[member] = (1 - self.loadings[member].square().sum(0)).clamp(min=0).sqrt()
 
     def scores(self, noise: Tensor) -> list[Tensor]:
-        shared = torch.baddbmm(self.layers(noise), noise, self.loadings)
-        latent, numbers = torch.addcmul(shared, self.unique, torch.randn_like(shared)), self.parts[0]
+        latent, numbers = torch.baddbmm(self.layers(noise), noise, self.loadings), self.parts[0]
+        latent = torch.addcmul(latent, self.unique, torch.randn_like(latent))
         numeric, levels = latent.tensor_split([numbers], 2)
-        places = (ndtr(numeric.detach()) * QUANTILES).long().clamp_(0, QUANTILES - 1)
+        places = ndtr(numeric.detach()).mul_(QUANTILES).long().clamp_(0, QUANTILES - 1)
         return [
             _straight_through(self.quantiles.gather(1, places), numeric * self.spread[..., :numbers]),
             *((levels + self.centre[..., numbers:]) * SHARPNESS).split(self.parts[1:], 2),
