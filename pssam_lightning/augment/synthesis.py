@@ -50,9 +50,7 @@ def generate(
     check_finite("generator", [group.fold for group in every], made)
     rows = iter(made)
     return [
-        _with_rows(one, [_under_arms(group, next(rows)) for group in own], own[-1].fresh, options.tolerance)
-        if own
-        else one
+        _with_rows(one, own, [next(rows) for _ in own], options.tolerance) if own else one
         for one, own in zip(matched, groups, strict=True)
     ]
 
@@ -63,12 +61,13 @@ def _under_arms(group: Group, x: Floats) -> Sample:
     return Sample(np.tile(x, (len(group.arms), 1)), t, weight=weight, synthetic=synthetic)
 
 
-def _with_rows(matched: Matched, made: list[Sample], any_fresh: bool, tolerance: float | None) -> Matched:
+def _with_rows(matched: Matched, groups: list[Group], xs: list[Floats], tolerance: float | None) -> Matched:
     """The exported table is balanced before the fresh rows are added, since they would only dilute a gap."""
-    fresh = [made.pop()] if any_fresh else []
+    made, missing = list(map(_under_arms, groups, xs)), groups[0].encoding.layout.missing
+    fresh = [made.pop()] if groups[-1].fresh else []
     partners, weight = Sample.join(made), matched.weight
     if matched.whole and tolerance is not None:
-        weight, own = tilted(matched.fold.sample, weight, partners, tolerance)
+        weight, own = tilted(matched.fold.sample, weight, partners, missing, tolerance)
         partners = replace(partners, weight=own)
     synthetic = Sample.join([partners, *fresh]) if fresh else partners
     return replace(matched, weight=weight, synthetic=synthetic, fresh=len(synthetic) - len(partners))
