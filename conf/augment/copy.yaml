@@ -1,3 +1,3 @@
-# Reuse each unmatched row's own covariates as its partner.
+# Reuse real rows' own covariates in place of generated ones.
 defaults: [base, _self_]
 name: copy

@@ -6,6 +6,8 @@ defaults:
   - override /model: prognostic
   - override /augment: none
 
+augment:
+  labeller: self
 replicates: 10  # each a new draw; dataset.draw=1 repeats one draw, as the paper does
 folds: 1
 
