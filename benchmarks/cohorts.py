@@ -4,7 +4,7 @@ A kind and a seed fix the coefficients and the test rows, so cohorts of differen
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -150,9 +150,12 @@ def _logistic(logit: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logit))
 
 
-def draw(kind: str, rows: int, seed: int, covariates: int = 15) -> Draw:
-    rng = np.random.default_rng([seed, KINDS.index(kind)])
-    population = Population(DESIGNS[kind], covariates, rng)
+def draw(kind: str, rows: int, seed: int, covariates: int = 15, variation: float = 1.0) -> Draw:
+    """`variation` scales the effect's spread, and an odds ratio too, which makes a risk difference vary."""
+    rng, design = np.random.default_rng([seed, KINDS.index(kind)]), DESIGNS[kind]
+    mean_effect = design.mean_effect * (variation if design.risk else 1)
+    design = replace(design, mean_effect=mean_effect, heterogeneity=variation * design.heterogeneity)
+    population = Population(design, covariates, rng)
     test = population.latent(TEST_ROWS, rng)
     test_mu0, test_mu1 = population.outcomes(test)
 

@@ -35,9 +35,15 @@ class Benchmark:
 
     @classmethod
     def simulate(
-        cls, kind: str, rows: int, count: int, covariates: int = 15, first: int = FIRST_SEED
+        cls,
+        kind: str,
+        rows: int,
+        count: int,
+        covariates: int = 15,
+        first: int = FIRST_SEED,
+        variation: float = 1,
     ) -> "Benchmark":
-        draws = [cohorts.draw(kind, rows, first + i, covariates) for i in range(count)]
+        draws = [cohorts.draw(kind, rows, first + i, covariates, variation) for i in range(count)]
 
         def stack(field: str) -> np.ndarray:
             return np.stack([getattr(draw, field) for draw in draws], axis=-1)

@@ -12,7 +12,7 @@ from pssam_lightning.models.auto import Blend
 from pssam_lightning.models.base import Fitted, effects_of
 
 JACKKNIFE_WEIGHT = 1 / 3  # of a row's own variance between folds, and again of its mean over rows
-UNSEEN_WEIGHT = 1.5  # of the average effect's variance, for variation that is too faint to find
+UNSEEN_WEIGHT = 2.0  # of the average effect's variance, for variation that is too faint to find
 LEAST_CHANCE = 0.02
 
 
