@@ -89,7 +89,7 @@ def test_the_commands_run(page, train, evaluate):
         assert done.out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/survival.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/benefit.md", "docs/python.md", "docs/survival.md"])
 def test_the_snippets_run(page, cohort):
     names = {"X": cohort[["a", "b"]], "y": cohort.y, "t": cohort.t}
     exec("\n".join(snippets(page)), names)
