@@ -7,8 +7,8 @@ from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.patterns import one_hot
 
 WAVES = np.arange(1, 5)  # half cosines across a column's ranks: a trend, a bend, and two finer shapes
-PRIOR_VARIANCES = 2 / WAVES**2  # of a modifier's z statistics
-MODIFIERS = 8  # columns that are expected to matter, and never more than half of them
+PRIOR_VARIANCES = 8 / WAVES  # of a modifier's z statistics
+MODIFIERS = 2  # columns that are expected to matter; a model is better at finding many faint ones
 GROUPS = 512  # that the clusters are dealt into, which bounds the time
 FLIPS = 1999
 
