@@ -2,18 +2,20 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from pssam_lightning import pipeline
-from pssam_lightning.analysis.findings import analyse, warnings_of
+from pssam_lightning.analysis.findings import Findings, analyse, warnings_of
 from pssam_lightning.analysis.policy import learn_rule
 from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
@@ -22,12 +24,17 @@ from pssam_lightning.analysis.tuning import effect_score
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.data.tables.cells import as_frame
+from pssam_lightning.data.tables.joining import ROLES
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import write_text
 from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.models.curves import predict_curves
 from pssam_lightning.models.rule import Rule
+from pssam_lightning.report import charts_of, render, write_word
+from pssam_lightning.report.page import render_summary
+from pssam_lightning.report.tables import table_one
 from pssam_lightning.runs import export, storage
+from pssam_lightning.runs.logs import log_scores
 from pssam_lightning.settings import FRESH, Augment, Matching, Policy, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
 
@@ -79,14 +86,83 @@ class _Method(BaseEstimator):
     def _run(self, X: Any, y: Any, treatment: Any, settings: Settings, options: dict[str, Any]) -> Result:
         data = TableDataModule.from_arrays(X, y, treatment, **options)
         result = pipeline.run(data, settings, self.verbose, self.logger)
+        result = replace(
+            result, command=self._call(settings, {"treatment": treatment, **options}, y is not None)
+        )
+        self.result_: Result | None = result
+        self.study_ = result.study
         if self.logger is not None:
-            self.logger.log_metrics(result.metrics)
+            log_scores(self.logger, result.metrics)
             self.logger.finalize("success")
         self.metrics_, self.device_ = result.metrics, result.device
         self._warnings: Sequence[str] | None = warnings_of(result)
         for message in (*self.warnings_, *result.study.left_out):
             warnings.warn(message, stacklevel=3)
         return result
+
+    def _call(self, settings: Settings, options: dict[str, Any], has_outcome: bool) -> str:
+        """The code that repeats the fit. An array stands as its argument's name."""
+        given = {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "logger"}
+        given = {name: value for name, value in given.items() if value is not getattr(_Method, name)}
+        made = [f"{name}={value!r}" for name, value in (given | {"random_state": settings.seed}).items()]
+        asked = {
+            name: value for name, value in vars(settings.report).items() if value != vars(Report())[name]
+        }
+        asked |= {"policy": settings.policy} if settings.policy != Policy() else {}
+        arguments = ["X", *["y"] * has_outcome]
+        for name, value in (options | asked).items():
+            is_rows = name in ROLES and not (np.isscalar(value) or value is None)
+            arguments.append(f"{name}={name if is_rows else repr(value)}")
+        method = "fit_resample" if isinstance(self, Balancer) else "fit"
+        return f"{type(self).__name__}({', '.join(made)}).{method}({', '.join(arguments)})"
+
+    def _result(self) -> Result:
+        if not hasattr(self, "result_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet.")
+        if self.result_ is None:
+            raise HoldsNoRowsError(
+                "A saved model holds no rows, and this needs them. Ask before saving, or fit again."
+            )
+        return self.result_
+
+    def _findings(self, labels: dict[str, str] | None) -> Findings:
+        result = self._result()
+        asked = result.settings.report
+        relabelled = replace(asked, labels={**asked.labels, **Report(labels=labels or {}).labels})
+        return analyse(replace(result, settings=replace(result.settings, report=relabelled)))
+
+    def report(self, path: str | PathLike[str], labels: dict[str, str] | None = None) -> None:
+        """Writes the page, or the Word file if `path` ends in .docx. `labels` add to those of the fit."""
+        findings = self._findings(labels)
+        if Path(path).suffix.lower() == ".docx":
+            write_word(findings, charts_of(findings), Path(path))
+        else:
+            write_text(Path(path), render(findings))
+
+    def figures(
+        self, folder: str | PathLike[str] | None = None, labels: dict[str, str] | None = None
+    ) -> dict[str, Figure]:
+        """The report's charts by name. With a `folder`, each is also saved there as SVG and PNG."""
+        charts = charts_of(self._findings(labels))
+        if folder is not None:
+            for chart in charts:
+                chart.save(Path(folder))
+        return {chart.name: chart.figure for chart in charts}
+
+    def table_one(self, labels: dict[str, str] | None = None) -> pd.DataFrame:
+        """As the report prints it."""
+        return table_one(self._findings(labels)).frame()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        """A notebook shows the estimates and the warnings of a fit, and before one the parameters."""
+        if not hasattr(self, "metrics_"):
+            return super()._repr_mimebundle_(**kwargs)
+        return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
+
+    def _repr_html_inner(self) -> str:
+        if not hasattr(self, "metrics_"):
+            return super()._repr_html_inner()
+        return render_summary(self.study_, self.metrics_, self._warnings or ())
 
     @property
     def warnings_(self) -> tuple[str, ...]:
@@ -106,9 +182,11 @@ class Balancer(_Method):
             return settings
         return replace(settings, augment=replace(settings.augment, fresh=FRESH))
 
-    def fit_resample(self, X: Any, y: Any = None, *, treatment: Any, **options: Any) -> pd.DataFrame:
+    def fit_resample(
+        self, X: Any, y: Any = None, *, treatment: Any, labels: dict[str, str] | None = None, **options: Any
+    ) -> pd.DataFrame:
         """Real and synthetic rows, with `synthetic` and `weight`. `model` labels the synthetic ones."""
-        result = self._run(X, y, treatment, self._settings(Report(), None), options)
+        result = self._run(X, y, treatment, self._settings(Report(labels=labels or {}), None), options)
         self.pairs_ = export.pairs_table(result)
         return export.balanced_table(result)
 
@@ -139,6 +217,7 @@ class EffectEstimator(_Method):
         better: str | None = None,
         projection: list[str] | None = None,
         policy: Policy | None = None,
+        labels: dict[str, str] | None = None,
         **options: Any,
     ) -> Self:
         """The named keywords are for the report, and with `better` the fit learns a rule as `policy` says.
@@ -147,9 +226,10 @@ class EffectEstimator(_Method):
         """
         if y is None:
             raise InputError("y is None. To balance a table that has no outcome, use Balancer.")
-        settings = self._settings(Report(subgroups or [], unit, better, projection or []), policy)
-        self.result_: Result | None = self._run(X, y, treatment, settings, options)
-        self.study_, self.model_ = self.result_.study, self.result_.models[0]
+        settings = self._settings(
+            Report(subgroups or [], unit, better, projection or [], labels or {}), policy
+        )
+        self.model_ = self._run(X, y, treatment, settings, options).models[0]
         return self
 
     def estimate(self, name: str) -> Estimate:
@@ -292,11 +372,6 @@ class EffectEstimator(_Method):
         treatment = self.study_.treatment if treatment is None else treatment
         return effect_score(self.study_, self.model_, X, y, treatment, sample_weight, time)
 
-    def report(self, path: str | PathLike[str]) -> None:
-        from pssam_lightning.report import render
-
-        write_text(Path(path), render(analyse(self._result())))
-
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a folder of tensors and JSON, with the estimates but none of the rows."""
         check_is_fitted(self)
@@ -321,11 +396,3 @@ class EffectEstimator(_Method):
         loaded.study_, loaded.model_, loaded.metrics_ = saved.study, saved.models[0], saved.metrics
         loaded.result_, loaded._warnings = None, saved.warnings
         return loaded
-
-    def _result(self) -> Result:
-        check_is_fitted(self)
-        if self.result_ is None:
-            raise HoldsNoRowsError(
-                "A saved model holds no rows, and this needs them. Ask before saving, or fit again."
-            )
-        return self.result_

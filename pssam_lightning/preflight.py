@@ -7,6 +7,7 @@ from pytorch_lightning import Callback
 from sklearn.base import is_classifier
 
 from pssam_lightning.analysis.features import named_covariates
+from pssam_lightning.analysis.names import Names
 from pssam_lightning.analysis.policy import arm_costs
 from pssam_lightning.analysis.projection import projection_design
 from pssam_lightning.augment.matching import exact_groups
@@ -32,6 +33,7 @@ def check(replicate: Replicate, study: Study, settings: Settings) -> None:
     if not np.ptp(rows.x, axis=0).any():
         raise InputError("Every covariate is constant, so there is nothing to adjust for.")
     named_covariates("report.subgroups", settings.report.subgroups, replicate.encoding.columns)
+    Names.of(study, replicate.encoding, settings.report.labels)
     if study.outcome is None and (settings.report.projection or settings.report.better):
         raise InputError("report.projection and report.better need an outcome. Name it in dataset.outcome.")
     if settings.report.projection:

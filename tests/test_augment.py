@@ -116,7 +116,7 @@ def test_arms_that_are_balanced_already_are_left_alone(cohort, quick):
     t = np.random.default_rng(5).binomial(1, 0.3, len(y))
     fit = pipeline.run(TableDataModule.from_arrays(X, y, t), quick()).first
     assert fit.balanced.synthetic is None
-    assert "already balanced" in fit.notes[0]
+    assert "differed little" in fit.notes[0]
 
 
 def test_tied_rows_share_their_matches_so_none_is_left_to_generate_for(cohort, quick):

@@ -1,9 +1,11 @@
 import pickle
 import random
+import re
 import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import docx
 import numpy as np
 import pytest
 import torch
@@ -48,6 +50,24 @@ def test_a_fit_gives_intervals_effects_and_a_report(estimator, cohort, tmp_path)
     assert len(estimator.effects_) == len(X)
     estimator.report(tmp_path / "report.html")
     assert "constant effect" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_fit_gives_a_notebook_its_summary_figures_table_and_word_file(estimator, tmp_path):
+    summary = estimator._repr_mimebundle_()["text/html"]
+    assert (
+        f"{estimator.ate_.value:.1f}"[:-1] in summary
+        and "ATT" in summary
+        and summary == estimator._repr_html_()
+    )
+    assert "95% CI" not in clone(estimator)._repr_mimebundle_()["text/html"]
+    assert ">Age at entry<" in estimator.figures(labels={"age": "Age at entry"})["balance"]._repr_svg_()
+    assert estimator.table_one().Characteristic[0] == "age, mean (SD)"
+    estimator.report(tmp_path / "report.docx")
+    paragraphs = [paragraph.text for paragraph in docx.Document(tmp_path / "report.docx").paragraphs]
+    assert any(
+        re.match(r"Command: EffectEstimator\(.*random_state=0.*fit\(X, y, treatment=treatment", text)
+        for text in paragraphs
+    )
 
 
 def test_a_saved_moved_or_pickled_model_predicts_the_same(estimator, cohort, tmp_path):

@@ -147,7 +147,9 @@ def test_the_report_has_curves_and_states_the_assumption(relapse, tmp_path):
         "censoring was independent",
     ):
         assert words in page
-    assert page.count('class="band"') == 2
+    (axes,) = relapse[0].figures()["curves"].axes
+    ends = [line.get_ydata()[-1] / 100 for line in axes.lines[1::2]]
+    assert ends == pytest.approx([relapse[0].metrics_[f"risk_{arm}"] for arm in ("control", "treated")])
 
 
 def test_synthetic_rows_get_follow_up_that_keeps_the_adjusted_risk(relapse):

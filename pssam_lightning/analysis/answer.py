@@ -1,11 +1,11 @@
 """The answer in a sentence, and the warnings that go with it."""
 
 import numpy as np
-import pandas as pd
 
+from pssam_lightning.analysis.balance import Balance
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.support import verdict
-from pssam_lightning.analysis.wording import Units, percent, plural
+from pssam_lightning.analysis.wording import Units, gap, percent, plural
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
@@ -24,7 +24,7 @@ def sentence(result: Result, support: Support, finding: str) -> str:
     context = ["Simulated data."] * result.study.simulated
     if len(result.scores) > 1:
         context.append(f"Replicate {result.first.replicate.number}, the first of {len(result.scores):,}.")
-    return " ".join([*context, *verdict(support), finding])
+    return " ".join([*context, *verdict(result.study, support), finding])
 
 
 def effect_finding(study: Study, crossfit: CrossFit, units: Units, arm: int) -> str:
@@ -44,21 +44,17 @@ def in_sample_finding(study: Study, support: Support, value: float, units: Units
     )
 
 
-def balance_finding(study: Study, summary: pd.DataFrame, arm: int) -> str:
-    before, after = summary.iloc[0], exported_sample(summary)
+def balance_finding(study: Study, balance: Balance, arm: int) -> str:
+    before, after = balance.summary.iloc[0], balance.exported
     change = ""
-    if after["sample"] != "before":
-        change = f" before and {after.largest_smd:.2f} after {AFTER[after['sample']]}"
+    if balance.judged(has_outcome=False):
+        change = f" before and {gap(after.largest_smd)} after {AFTER[after['sample']]}"
         change += f", with {plural(after.synthetic, 'synthetic row')}" if after.synthetic else ""
     return (
         f"Between {study.treatment} = {study.arms[arm]} ({plural(before.treated, 'row')}) and "
         f"{study.arms[0]} ({before.control:,}), the largest standardised mean difference is "
-        f"{before.largest_smd:.2f}{change}."
+        f"{gap(before.largest_smd)}{change}."
     )
-
-
-def exported_sample(summary: pd.DataFrame) -> pd.Series:
-    return summary[summary["sample"] != "weighted"].iloc[-1]
 
 
 def _contrast(study: Study, arm: int) -> str:
@@ -74,19 +70,18 @@ def _population(support: Support) -> str:
     }[support.lead]
 
 
-def balance_warnings(summary: pd.DataFrame, has_outcome: bool, versus: str = "") -> list[str]:
-    """Judged on what the run is for: the weights behind the effect, or else the exported table."""
-    warnings = []
+def balance_warnings(balance: Balance, has_outcome: bool, versus: str = "") -> list[str]:
+    summary, warnings = balance.summary, []
     if "matched" not in summary["sample"].tolist():
         warnings.append(
             "No row found a match. Widen matching.caliper, or name fewer columns in matching.exact."
         )
-    judged = summary[summary["sample"] == "weighted"].iloc[0] if has_outcome else exported_sample(summary)
-    if judged.features_unbalanced and judged["sample"] != "before":
+    sample = balance.judged(has_outcome)
+    if sample and (judged := summary.set_index("sample").loc[sample]).features_unbalanced:
         warnings.append(
-            f"Balance fails after {AFTER[judged['sample']]}{versus}: the standardised mean difference is "
+            f"Balance fails after {AFTER[sample]}{versus}: the standardised mean difference is "
             f"above {BALANCED} for {plural(judged.features_unbalanced, 'feature')}, and largest for "
-            f"'{judged.worst_feature}' ({judged.largest_smd:.3f})."
+            f"'{judged.worst_feature}' ({gap(judged.largest_smd)})."
             + " The estimate relies on the outcome model to make up for that."
             * has_outcome
         )

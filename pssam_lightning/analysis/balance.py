@@ -1,4 +1,4 @@
-"""Table 1, and the overlap of the arms, under each weighting."""
+"""The balance and the overlap of the arms, under each weighting."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from pssam_lightning.analysis.features import Features
 from pssam_lightning.analysis.results import Fit
-from pssam_lightning.analysis.samples import samples
+from pssam_lightning.analysis.samples import samples, smd_scale
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.inference.balance import (
     BALANCED,
@@ -16,9 +16,9 @@ from pssam_lightning.inference.balance import (
     effective_sizes,
     ks,
     pair_propensity,
-    pooled_sd,
     smd,
 )
+from pssam_lightning.inference.populations import ATE, ATT
 
 EDGES = np.linspace(0, 1, 26)
 
@@ -29,9 +29,26 @@ class Balance:
     summary: pd.DataFrame  # a row a weighting
     histograms: pd.DataFrame
 
+    @property
+    def exported(self) -> pd.Series:
+        """The summary of the balanced table."""
+        return self.summary[self.summary["sample"] != "weighted"].iloc[-1]
+
+    def judged(self, has_outcome: bool) -> str | None:
+        """The sample that the run is for: the weights behind the effect, or else the exported table.
+
+        None if it is the rows as they came, as in a trial, so that no adjustment can have failed.
+        """
+        sample = "weighted" if has_outcome else self.exported["sample"]
+        return (
+            None
+            if np.allclose(self.features[f"smd_{sample}"], self.features.smd_before, atol=1e-5)
+            else sample
+        )
+
 
 def balance(fit: Fit, arm: int = 1) -> Balance:
-    """An arm against the control. The weighted sample has the out-of-fold weights of the leading effect."""
+    """An arm against the control. The leading effect gives the weighted sample, and the scale of each SMD."""
     found, support, pair = samples(fit), fit.support, [0, arm]
     histograms = propensity_bins(found, arm)
     found["weighted"] = replace(
@@ -39,8 +56,12 @@ def balance(fit: Fit, arm: int = 1) -> Balance:
     )
     real, features = fit.replicate.train, Features.of(fit.replicate.encoding)
     missing = fit.replicate.encoding.layout.missing
-    scale, variances = (spread(real.x, real.t, real.weight, missing) for spread in (pooled_sd, arm_variances))
-    table = {"feature": features.names, "kind": features.kinds, "pooled_sd": scale * features.scale}
+    scale, variances = smd_scale(fit, support.lead), arm_variances(real.x, real.t, real.weight, missing)
+    table = {
+        "feature": features.names,
+        "kind": features.kinds,
+        "pooled_sd": smd_scale(fit, ATE) * features.scale,
+    }
     table["control_sd"], table["treated_sd"] = np.sqrt(variances[pair]) * features.scale
     gaps_by_arm = np.zeros((2, len(scale)), int)
     for indicator, value in missing:
@@ -71,7 +92,15 @@ def balance(fit: Fit, arm: int = 1) -> Balance:
                 "ks": ks(pair_propensity(sample.chances, arm), sample.t, sample.weight, arm),
             }
         )
+    if fit.outcomes is not None:
+        for name, weight in (("att_smd_before", real.weight), ("att_smd_weighted", support.weights(ATT))):
+            table[name] = smd(real.x, real.t, weight, smd_scale(fit, ATT), missing)[arm - 1]
     return Balance(pd.DataFrame(table), pd.DataFrame(summary), histograms)
+
+
+def worst_first(gaps: pd.DataFrame) -> pd.Index:
+    """The rows by their absolute SMDs. Each column has its turn, so that one's large gaps hide no other's."""
+    return gaps.abs().rank(method="first", ascending=False).min(axis=1).sort_values(kind="stable").index
 
 
 def propensity_bins(found: dict[str, Sample], arm: int = 1) -> pd.DataFrame:

@@ -29,6 +29,11 @@ class Grouping:
     too_small: int
     p_value: float | None
 
+    @property
+    def untested(self) -> str:
+        """Why there is no p-value."""
+        return "only one group is large enough" if len(self.table) < 2 else "a group has too few events"
+
 
 @dataclass(frozen=True)
 class Benefit:

@@ -13,7 +13,7 @@ from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
-from pssam_lightning.inference.balance import pooled_sd, smd
+from pssam_lightning.inference.balance import pooled_sd, smd, treated_sd
 from pssam_lightning.inference.baselines import matched_effect, weighted_effect
 from pssam_lightning.inference.crossfit import CrossFit, Support
 from pssam_lightning.inference.incidence import unadjusted
@@ -31,6 +31,7 @@ class Line(NamedTuple):
     estimate: Estimate
     rows_dropped: int = 0
     largest_smd: float = np.nan  # that is left in a matched sample
+    p: float = np.nan
 
 
 def was_augmented(fit: Fit) -> bool:
@@ -54,7 +55,6 @@ def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Line]:
         match(crossfit.propensity[seen], t, arms, settings.matching, rng, strata) for arms in ((1, 0), (0, 1))
     ]
     x, found = crossfit.sample.x if seen.all() else crossfit.sample.x[seen], {}
-    scale = pooled_sd(x, t)
     for effect, used, wanted, whom in ((ATE, ways, len(t), "rows"), (ATT, ways[:1], t.sum(), "treated rows")):
         kept = sum(len(way.rows) for way in used)
         estimand = effect if kept == wanted else f"Effect in the {kept:,} of {wanted:,} {whom} that matched"
@@ -64,6 +64,7 @@ def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Line]:
                 kept == wanted
             ):  # the correction's own error is not in that variance, and can be the larger part
                 matched = normal_interval(matched.value, max(matched.se, crossfit.effect(effect).se))
+            scale = (treated_sd if effect == ATT else pooled_sd)(x, t)
             gaps = smd(x, t, np.sum([way.weight for way in used], axis=0), scale)
             found[effect] = Line("Matched", estimand, matched, int(wanted - kept), float(np.abs(gaps).max()))
     return found
@@ -90,12 +91,14 @@ def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
         found = [Line("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))]
         found += [matched[effect]] if effect in matched else []
         found.append(Line("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
-        found += [Line(method, effect, source.effect(effect, arm)) for method, source in robust.items()]
+        for method, source in robust.items():
+            scores = source.scores(effect)
+            found.append(Line(method, effect, scores.contrast(arm), p=scores.p_value(arm)))
         rows += [
             {"effect": effect, "method": row.method, "estimand": row.estimand}
             | asdict(row.estimate.within(low - high, high - low))
             | {"rows_dropped": row.rows_dropped, "supported": crossfit.allows(effect)}
-            | {"final": row is found[-1], "largest_smd": row.largest_smd}
+            | {"final": row is found[-1], "largest_smd": row.largest_smd, "p": row.p}
             for row in found
         ]
     return pd.DataFrame(rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.analysis.wording import measured
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.encoding import Encoding
@@ -61,7 +62,7 @@ def _number_groups(values: Floats) -> tuple[Ints, list[str]]:
         names = [f"{value:g}" for value in cuts]
     else:
         cuts = np.unique(np.minimum(np.quantile(seen, [0.25, 0.5, 0.75], method="lower"), cuts[-2]))
-        edges = [f"{cut:,.0f}" if 1000 <= abs(cut) < 1e12 else f"{cut:.4g}" for cut in cuts]
+        edges = [measured(cut, 10) if 1000 <= abs(cut) < 1e12 else f"{cut:.4g}" for cut in cuts]
         middle = [f"over {edges[i - 1]} to {edges[i]}" for i in range(1, len(edges))]
         names = [f"up to {edges[0]}", *middle, f"over {edges[-1]}"]
     return np.where(np.isnan(values), -1, np.searchsorted(cuts, values)), names

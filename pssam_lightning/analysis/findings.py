@@ -1,36 +1,41 @@
 """Everything that the report shows, computed from a finished run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.analysis import answer, estimates, methods
-from pssam_lightning.analysis.balance import Balance, balance
-from pssam_lightning.analysis.benefit import Benefit, benefit
+from pssam_lightning.analysis import answer, estimates, methods, narrative
+from pssam_lightning.analysis.balance import Balance, balance, worst_first
+from pssam_lightning.analysis.benefit import Benefit, Grouping, benefit
+from pssam_lightning.analysis.characteristics import Line, characteristics, outcomes_table
 from pssam_lightning.analysis.confounding import sensitivity_table
 from pssam_lightning.analysis.loss import loss_scenarios, loss_table
 from pssam_lightning.analysis.metrics import KEYS, arm_key
+from pssam_lightning.analysis.names import Names
 from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
-from pssam_lightning.analysis.support import regions_table, support_warnings
+from pssam_lightning.analysis.support import regions_table, support_warnings, verdict
 from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
 from pssam_lightning.core.study import Study
+from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.models.rule import Rule
 from pssam_lightning.settings import Settings
 
 MODEL_TABLES = ("blend", "components")  # the others may have a row for each patient
+MOST_COVARIATES, OF_A_WIDE_TABLE = 100, 30  # in Table 1
 
 
 @dataclass(frozen=True)
 class Contrast:
     """One arm against the control."""
 
+    arm: int
     label: str
     finding: str
     tables: dict[str, pd.DataFrame]
@@ -40,9 +45,17 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Findings:
-    """`sentence`, `warnings` and `tables` are the summary. Nothing in `tables` describes a single row."""
+    """`sentence`, `warnings` and `tables` are the summary. Nothing in `tables` describes a single row.
+
+    The tables have the data's own names. All else is for a reader, and has the labels of `names`.
+    """
 
     study: Study
+    names: Names
+    arms: list[str]  # as the heads of columns
+    features: list[str]
+    covariates: tuple[int, int]  # how many Table 1 has, and of how many
+    characteristics: list[Line]
     settings: Settings
     sentence: str
     warnings: tuple[str, ...]
@@ -54,19 +67,46 @@ class Findings:
     rule: Rule | None
     likeness: Likeness | None
     methods: str
+    results: str
+    command: str
     provenance: dict[str, str]
+
+    @property
+    def title(self) -> str:
+        study = self.study
+        return (
+            f"Balance by {study.treatment}"
+            if study.outcome is None
+            else f"Effect of {study.treatment} on {study.outcome}"
+        )
+
+    @property
+    def changed(self) -> str:
+        """What the treatment changes. A horizon reads better in its unit than by its column."""
+        kind, unit = self.study.kind, self.settings.report.unit
+        phrase = kind.phrase(str(self.study.outcome))
+        if isinstance(kind, TimeToEvent) and unit:
+            return f"{''.join(phrase.rsplit(f'{kind.time} = ', 1))} {unit}"
+        return phrase
+
+    def versus(self, contrast: Contrast) -> str:
+        """What ends a heading where there are several arms."""
+        return f": {self.study.arms[contrast.arm]} against {self.study.arms[0]}" * (len(self.contrasts) > 1)
 
 
 def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, ...]:
     """The one list that the report, the terminal, sweeps and Python all give."""
     study, fit = result.study, result.first
     found = [*result.settings.trainer.cautions, *support_warnings(study, fit.replicate.encoding, fit.support)]
+    if result.settings.report.subgroups and fit.crossfit is None:
+        needs = "an outcome" if study.outcome is None else "cross-fitting, with folds of 2 or more"
+        found.append(f"report.subgroups is left unused, since effects in subgroups need {needs}.")
     # Under known chances any imbalance is chance, which the interval allows for.
-    by_chance = fit.replicate.train.known_propensity is not None and study.outcome is not None
+    by_chance = fit.replicate.train.known_propensity is not None
     for arm, label in enumerate(() if by_chance else study.arms[1:], 1):
-        summary = (balances[arm - 1] if balances else balance(fit, arm)).summary
+        own = balances[arm - 1] if balances else balance(fit, arm)
         versus = f", for {label} against {study.arms[0]}" if len(study.arms) > 2 else ""
-        found += answer.balance_warnings(summary, study.outcome is not None, versus)
+        found += answer.balance_warnings(own, study.outcome is not None, versus)
     if fit.crossfit:
         found += answer.precision_warnings(study, fit.replicate.train, fit.crossfit)
     if survival := Survival.of(fit):
@@ -90,6 +130,7 @@ def analyse(result: Result) -> Findings:
         **(survival.tables(study) if (survival := Survival.of(fit)) else {}),
         **({"policy": result.rule.table()} if result.rule else {}),
         "rows": rows_table(study, fit.replicate),
+        **({"outcomes": outcomes_table(study, fit.replicate.train)} if study.outcome is not None else {}),
         "loss": loss_table(study, fit.replicate.train),
         "missing": missing_table(study, fit.replicate),
         **({"synthetic": alike.features} if alike else {}),
@@ -98,10 +139,17 @@ def analyse(result: Result) -> Findings:
     }
     said = [contrast.finding for contrast in contrasts]
     said += ["There is no outcome, so no effect is estimated."] * (study.outcome is None)
+    names, encoding, described = result.names, fit.replicate.encoding, _described(result, contrasts)
+    sentence = answer.sentence(result, fit.support, " ".join(said))
     return Findings(
-        study=study,
+        study=names.shown(study),
+        names=names,
+        arms=names.arms(study),
+        features=names.features(encoding),
+        covariates=(len(described), len(encoding.columns)),
+        characteristics=characteristics(fit.replicate.train, encoding, names, described),
         settings=result.settings,
-        sentence=answer.sentence(result, fit.support, " ".join(said)),
+        sentence=sentence,
         warnings=warnings_of(result, [contrast.balance for contrast in contrasts]),
         notes=tuple(dict.fromkeys([*study.notes, *fit.notes])),
         tables={name: table for name, table in tables.items() if len(table)},
@@ -111,12 +159,36 @@ def analyse(result: Result) -> Findings:
         rule=result.rule,
         likeness=alike,
         methods=methods.paragraph(result, fit.support),
+        results=_results(result, units, tables, contrasts),
+        command=result.command,
         provenance=methods.provenance(result),
     )
 
 
+def _described(result: Result, contrasts: Sequence[Contrast]) -> list[str]:
+    """The covariates of Table 1: all, or of a wide table those that are least balanced in some sample."""
+    encoding = result.first.replicate.encoding
+    if len(encoding.columns) <= MOST_COVARIATES:
+        return list(encoding.columns)
+    gaps = pd.concat([one.balance.features.filter(regex="^smd_") for one in contrasts], axis=1).abs()
+    return worst_first(gaps.groupby(np.array(encoding.sources)).max())[:OF_A_WIDE_TABLE].tolist()
+
+
+def _results(
+    result: Result, units: Units, tables: dict[str, pd.DataFrame], contrasts: Sequence[Contrast]
+) -> str:
+    study, support = result.names.shown(result.study), result.first.support
+    parts = narrative.rows_and_outcomes(study, tables, result.settings.report.unit) + verdict(study, support)
+    for one in contrasts:
+        found = one.arm, one.tables, one.balance, one.benefit
+        parts += (
+            narrative.comparison(study, support, units, *found) if result.first.crossfit else [one.finding]
+        )
+    return " ".join(parts)
+
+
 def _contrast(result: Result, units: Units, arm: int) -> Contrast:
-    study, fit = result.study, result.first
+    study, fit = result.names.shown(result.study), result.first
     balanced, tables = balance(fit, arm), {}
     if crossfit := fit.crossfit:
         finding = answer.effect_finding(study, crossfit, units, arm)
@@ -133,7 +205,7 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
         table = tables["estimates"] = estimates.in_sample_table(fit.support, study.kind, fit.outcomes, arm)
         finding = answer.in_sample_finding(study, fit.support, table.value[table.final].iloc[0], units, arm)
     else:
-        finding = answer.balance_finding(study, balanced.summary, arm)
+        finding = answer.balance_finding(study, balanced, arm)
     varying = None if fit.outcomes is None else benefit(fit, fit.outcomes, arm)
     tables |= {
         "table1": balanced.features,
@@ -141,7 +213,14 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
         **(_benefit_tables(varying) if varying else {}),
     }
     tables = {name: table for name, table in tables.items() if len(table)}
-    return Contrast(study.arms[arm], finding, tables, balanced, varying)
+    if varying:
+        varying = replace(varying, subgroups=[_labelled(one, result.names) for one in varying.subgroups])
+    return Contrast(arm, result.study.arms[arm], finding, tables, balanced, varying)
+
+
+def _labelled(grouping: Grouping, names: Names) -> Grouping:
+    groups = [names.level(grouping.name, group) for group in grouping.table.get("group", [])]
+    return replace(grouping, name=names.variable(grouping.name), table=grouping.table.assign(group=groups))
 
 
 def _joined(contrasts: Sequence[Contrast]) -> dict[str, pd.DataFrame]:

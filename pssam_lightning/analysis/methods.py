@@ -7,6 +7,7 @@ import numpy as np
 
 from pssam_lightning.analysis import survival
 from pssam_lightning.analysis.estimates import has_matched_estimate, was_augmented
+from pssam_lightning.analysis.features import named_covariates
 from pssam_lightning.analysis.results import Fit, Result
 from pssam_lightning.analysis.wording import listing, percent, plural
 from pssam_lightning.core.outcome import Binary
@@ -27,27 +28,30 @@ BALANCING = (
 
 
 def paragraph(result: Result, support: Support) -> str:
-    study, fit, settings = result.study, result.first, result.settings
+    study, fit, settings = result.names.shown(result.study), result.first, result.settings
     sizes = [
         f"{size:,} with {study.treatment} = {arm}"
         for size, arm in zip(np.bincount(support.sample.t), study.arms, strict=True)
     ]
-    left_out = sum(gone.total for gone in study.exclusions)
-    columns = fit.replicate.encoding.columns
+    columns = [result.names.variable(column) for column in fit.replicate.encoding.columns]
+    aim = "balanced" if study.outcome is None else "adjusted for"
     named = listing(columns, 80 if len(columns) <= 80 else 10)
     parts = [
         f"{'In simulated data, we' if study.simulated else 'We'} compared "
         + listing([sizes[1].replace(" with", " rows with", 1), *sizes[2:], sizes[0]])
-        + (f", after leaving out {plural(left_out, 'row')}" if left_out else "")
         + (f", with {len(fit.replicate.test.t):,} more held out for testing." if fit.replicate.test else ".")
     ]
+    if study.exclusions:
+        total = sum(gone.total for gone in study.exclusions)
+        reasons = listing([f"{gone.total:,} {_because(gone.reason)}" for gone in study.exclusions])
+        parts.append(f"Before that we left out {plural(total, 'row')}: {reasons}.")
     if followed := survival.methods(study, fit):
         parts += followed
     elif study.outcome is not None:
         unit = f" ({settings.report.unit})" if settings.report.unit else ""
         detail = f" = {study.kind.event}" if isinstance(study.kind, Binary) else unit
         parts.append(f"The outcome was {study.outcome}{detail}.")
-    parts.append(f"We adjusted for {plural(len(columns), 'covariate')}: {named}.")
+    parts.append(f"We {aim} {plural(len(columns), 'covariate')}: {named}.")
     if any(study.missing.values()):
         parts.append(
             "Missing covariates were imputed by the mean with an indicator, or given their own level."
@@ -57,24 +61,65 @@ def paragraph(result: Result, support: Support) -> str:
     if (splits := settings.propensity_splits(*fit.replicate.train.x.shape)) > 1:
         parts.append(f"Out-of-fold scores were averaged over {splits} random splits.")
     parts += [_matching(settings.matching), *_augmentation(fit)]
+    parts.append(f"Balance was judged by standardised mean differences, over {smd_scale_name(support)}.")
     if study.outcome is not None:
         parts += [f"Outcomes were modelled by {settings.model.describe()}.", *_estimation(fit, support)]
+    parts += _variation(result) if fit.crossfit else []
     parts.append(f"The analysis used pssam-lightning {version(PACKAGES[0])} with seed {settings.seed}.")
     return " ".join(parts)
 
 
+def _because(reason: str) -> str:
+    if reason.startswith("not "):
+        return f"that did not meet {reason.removeprefix('not ')}"
+    return f"with {'a ' * reason.startswith('missing')}{reason}"
+
+
+def smd_scale_name(support: Support) -> str:
+    whose = "treated rows'" if support.lead == ATT else "pooled"
+    return f"the {whose} standard deviation before adjustment"
+
+
+def _variation(result: Result) -> list[str]:
+    report, policy, parts = result.settings.report, result.settings.policy, []
+    subgroups, projected = (
+        listing(
+            [
+                result.names.variable(name)
+                for name in named_covariates("", names, result.first.replicate.encoding.columns)
+            ]
+        )
+        for names in (report.subgroups, report.projection)
+    )
+    if subgroups:
+        parts.append(
+            f"Effects in subgroups of {subgroups} came from the same scores, and were compared by Wald tests "
+            "without adjustment for multiplicity."
+        )
+    if projected:
+        parts.append(f"The scores were regressed on {projected}, for the best linear summary of the effect.")
+    if result.rule:
+        parts.append(
+            f"Taking a {report.better} outcome as better, we sought a treatment rule among trees of depth at "
+            f"most {policy.depth}, and judged it on held-out rows."
+        )
+    return parts
+
+
 def _design(result: Result) -> list[str]:
     design, real, parts = result.study.design, result.first.replicate.train, []
+    estimated = result.first.crossfit is not None
     if design.weights:
-        parts.append(f"Rows were weighted by {design.weights} in every model, balance figure and estimate.")
+        parts.append(f"Rows were weighted by {design.weights} throughout.")
     if real.cluster is not None and design.cluster:
         parts.append(
             f"Rows fell into {plural(len(np.unique(real.cluster)), 'cluster')} ({design.cluster}). Each "
-            "stayed within one fold, and standard errors came from the clusters' totals."
+            "stayed within one fold"
+            + (", and standard errors came from the clusters' totals." if estimated else ".")
         )
-    if design.strata:
+    if design.strata and estimated:
         parts.append(f"Variances were taken within the strata of {design.strata}.")
-    if real.known_propensity is not None:
+    if real.known_propensity is not None and result.study.outcome is not None:
         source = f"given by {design.propensity}" if design.propensity else "the arms' shares, as in a trial"
         parts.append(
             f"The estimates used known chances of treatment, {source}. A model of them served only the "
@@ -86,7 +131,7 @@ def _design(result: Result) -> list[str]:
             "population, and each observed row was weighted by the inverse of its chance of being observed, "
             "given its arm and covariates."
         )
-    if len(result.study.arms) > 2:
+    if len(result.study.arms) > 2 and estimated:
         parts.append(
             "Every pair of arms was compared over one population, with simultaneous intervals from the "
             "largest of the pairs' standardised errors."
@@ -150,14 +195,17 @@ def _estimation(fit: Fit, support: Support) -> list[str]:
         ]
     low, high = support.floors[1], 1 - support.floors[0]
     effects = listing([EFFECTS[effect] for effect in support.estimands if support.overlaps(effect)])
+    clipping = (
+        f"For the ATE, propensities were clipped to between {low:.3g} and {high:.4g}, which affected "
+        f"{percent(support.clipped)} of rows; for the ATT, only above."
+    )
     unsupported = [f"an {effect}" for effect in support.estimands if not support.overlaps(effect)]
     return [
         f"We estimated {effects} by augmented inverse probability weighting (doubly robust) on the real "
         f"rows, with {len(np.unique(fit.folds))}-fold cross-fitting and 95% intervals from the "
         "influence function, with jackknife residuals and a t quantile for small samples.",
         *[BALANCING] * bool(support.basis and support.basis.width),
-        f"For the ATE, propensities were clipped to between {low:.3g} and {high:.4g}, which affected "
-        f"{percent(support.clipped)} of rows; for the ATT, only above.",
+        *[clipping] * bool(low),
         *[f"Overlap was too poor to support {' or '.join(unsupported)}."] * bool(unsupported),
         *["A check of the residuals found the estimates still confounded."] * bool(support.leftover),
         "For comparison we give crude, weighted (normalised weights) and matched estimates. The last "

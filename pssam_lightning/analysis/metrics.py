@@ -6,14 +6,14 @@ import numpy as np
 
 from pssam_lightning.analysis.accuracy import accuracy
 from pssam_lightning.analysis.results import Fit
-from pssam_lightning.analysis.samples import samples
+from pssam_lightning.analysis.samples import samples, smd_scale
 from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.analysis.targeting import Targeting
 from pssam_lightning.core.folds import fold_of
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.inference import losses
-from pssam_lightning.inference.balance import largest_ks, pooled_sd, smd
+from pssam_lightning.inference.balance import largest_ks, smd
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.inference.separation import classifier_auc
@@ -113,7 +113,10 @@ def _balance(fit: Fit) -> dict[str, float]:
     """The worst of the arms, each against the control."""
     real, metrics = fit.replicate.train, {}
     missing = fit.replicate.encoding.layout.missing
-    scale = pooled_sd(real.x, real.t, real.weight, missing)
+    scale = smd_scale(fit, fit.support.lead)
+    if fit.outcomes is not None:
+        weights = fit.support.weights(fit.support.lead)
+        metrics["smd_weighted"] = float(np.abs(smd(real.x, real.t, weights, scale, missing)).max())
     for name, sample in samples(fit).items():
         metrics[f"smd_{name}"] = float(np.abs(smd(sample.x, sample.t, sample.weight, scale, missing)).max())
         metrics[f"ks_{name}"] = largest_ks(sample.chances, sample.t, sample.weight)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from pssam_lightning.analysis.names import Names
 from pssam_lightning.augment.matching import Matched
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.types import Floats, Ints
@@ -84,6 +85,11 @@ class Result:
     scores: pd.DataFrame  # the metrics, a row a replicate, indexed by its number
     warnings: tuple[str, ...] = ()  # such as replicates left out because they diverged
     device: str = "the CPU"  # that trained it, and why if it passed over a GPU
+    command: str = ""  # that repeats it, in the interface that ran it
+
+    @cached_property
+    def names(self) -> Names:
+        return Names.of(self.study, self.first.replicate.encoding, self.settings.report.labels)
 
     @property
     def rule(self) -> Rule | None:

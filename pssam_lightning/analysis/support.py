@@ -14,12 +14,14 @@ from pssam_lightning.inference.regions import Span
 NAMES = {ATE: "the ATE", ATT: "the ATT", OVERLAP: "the overlap-weighted effect"}
 
 
-def verdict(support: Support) -> list[str]:
+def verdict(study: Study, support: Support) -> list[str]:
     """What must be known before any estimate is read."""
     if support.leftover:
         return ["Adjustment failed, so the data support no effect: what follows is still confounded."]
     if support.allows(ATE):
         return []
+    if study.outcome is None:
+        return ["The arms overlap poorly."]
     return [f"The data don't support an ATE{'' if support.allows(ATT) else ' or an ATT'}."]
 
 
@@ -69,7 +71,7 @@ def support_warnings(study: Study, encoding: Encoding, support: Support) -> list
         warnings.append(
             f"Poor overlap: {percent(support.alone(ATT))} of treated rows have next to no controls like them."
         )
-    if warnings:
+    if warnings and study.outcome is not None:
         refused = " or ".join(f"an {name}" for name in (ATE, ATT) if not support.overlaps(name))
         warnings[0] += f" The data don't support {refused}."
         warnings[0] += f" Quote {NAMES[support.lead]} instead." * support.allows(support.lead)

@@ -72,8 +72,14 @@ class Survival:
             (effect, *one) for effect in crossfit.estimands for one in self.estimates(effect, arm).items()
         ]
         rows += [(crossfit.lead, "hazard_ratio", ratio)] if (ratio := self.hazard_ratio(arm)) else []
+        tests = {
+            (effect, f"{name}_difference"): self.measure(name).scores(effect).p_value(arm)
+            for effect in crossfit.estimands
+            for name in ("risk", "rmst")
+        }
         return pd.DataFrame(
             {"effect": effect, "measure": name, **asdict(estimate), "supported": crossfit.allows(effect)}
+            | {"p": tests.get((effect, name), np.nan)}
             for effect, name, estimate in rows
         )
 

@@ -1,9 +1,11 @@
 """Numbers and names as they read in a sentence."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.inference.variance import Estimate
 
 
@@ -14,6 +16,21 @@ def number(value: float, resolution: float | None = None, sign: str = "") -> str
     if decimals > 7 or abs(value) >= 1e12:
         return f"{value:{sign}.4g}"
     return f"{value:{sign}z,.{decimals}f}"
+
+
+def measured(value: float, resolution: float | None = None) -> str:
+    """A covariate's value. It may be a year, so four digits have no comma."""
+    return ungrouped(number(value, resolution))
+
+
+def ungrouped(text: str) -> str:
+    return re.sub(r"(?<![\d,])(\d),(\d{3})(?![\d,])", r"\1\2", text)
+
+
+def gap(smd: float) -> str:
+    """With two decimals, or as many more as show that it is past the limit."""
+    enough = (places for places in range(2, 17) if abs(smd) <= BALANCED or round(abs(smd), places) > BALANCED)
+    return f"{smd:z.{next(enough, 17)}f}"
 
 
 def percent(share: float) -> str:

@@ -127,7 +127,7 @@ def match_fold(fold: Fold, guide: int, strata: Ints | None, settings: Settings, 
     if not settings.augment.active:
         return result
     if balanced:
-        return replace(result, skipped="the arms were already balanced")
+        return replace(result, skipped="the arms differed little, or no more than chance would make them")
     result, rng = replace(result, weight=np.where(used > 0, used, fold.weight)), fold.rng("order")
     unmatched = [rng.permutation(rows[(used == 0) & (t == arm)]) for arm in others]
     if (most := max(map(len, unmatched))) < FEWEST_UNMATCHED:

@@ -1,5 +1,6 @@
 """One job, from Hydra's config to a finished run folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from pssam_lightning.cli.plugins import build, build_logger
 from pssam_lightning.cli.quiet import quiet_libraries
+from pssam_lightning.cli.repeat import command
 from pssam_lightning.runs.config import Config, dataset_of, settings_of, with_absolute_paths
 from pssam_lightning.runs.folder import Summary, new_run, read_metrics
 
@@ -23,15 +25,25 @@ def plain_config(composed: DictConfig) -> Config:
     return with_absolute_paths(head | values, Path(runtime.cwd))
 
 
-def run_job(config: Config, folder: Path, objective: str | None, progress: bool) -> float | None:
+def run_job(
+    config: Config,
+    folder: Path,
+    objective: str | None,
+    progress: bool,
+    name: str = "",
+    sweep: Sequence[Config] = (),
+) -> float | None:
+    """In a sweep, `name` tells the job from the others, whose configs are `sweep`."""
     with new_run(folder) as staging, quiet_libraries():
         from pssam_lightning.data.datasets.catalogue import datamodule
+        from pssam_lightning.runs.logs import Columns
         from pssam_lightning.runs.results import train_and_write
 
         live = build({**config, "logger": None})
         data, settings = datamodule(dataset_of(live)), settings_of(live)
-        logger = build_logger(config.get("logger"), staging)
-        train_and_write(data, settings, config, staging, logger, progress)
+        logger = build_logger(config.get("logger"), staging, name)
+        columns = Columns.of([config, *sweep], objective)
+        train_and_write(data, settings, config, staging, logger, progress, command(config), columns)
     if (summary := Summary.read(folder)).unsaved:
         print(summary.no_model, flush=True)
     return read_metrics(folder).get(objective or "")

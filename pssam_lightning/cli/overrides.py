@@ -15,7 +15,7 @@ from pssam_lightning.cli import schemas
 from pssam_lightning.errors import InputError
 from pssam_lightning.settings.datasets import File, Text
 
-TEXT_TYPES = (str, str | None, File, list[str], dict[str, list[str]], Text)
+TEXT_TYPES = (str, str | None, File, list[str], dict[str, str], dict[str, list[str]], Text)
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")  # text too, but ${now:...} is at home in them
 QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
 SPECIAL = r"[()\[\]{}:=, \t]"  # what a backslash escapes in Hydra's grammar
@@ -72,19 +72,22 @@ def literal(text: str) -> str:
 def _protected(value: str, key: str, kind: Any) -> str:
     if value == "null":
         return value
-    if kind == dict[str, list[str]]:
+    if kind in (dict[str, str], dict[str, list[str]]):
         # Hydra's grammar can't quote a mapping's keys, so the mapping passes through the `json` resolver.
-        text = json.dumps(_mapping(value, key), ensure_ascii=False)
+        text = json.dumps(_mapping(value, key, kind != dict[str, str]), ensure_ascii=False)
         return quote("${json:'" + text.replace("'", r"\u0027").replace("$", r"\u0024") + "'}")
     if kind == list[str] or (kind == Text and value.startswith("[") and value.endswith("]")):
         return f"[{','.join(map(literal, _items(value)))}]"
     return literal(_unquote(value))
 
 
-def _mapping(value: str, key: str) -> dict[str, list[str]]:
+def _mapping(value: str, key: str, of_lists: bool) -> dict[str, Any]:
     entries = [_split(entry, ":") for entry in _split(value[1:-1]) if entry]
     if value[:1] + value[-1:] != "{}" or any(len(entry) < 2 for entry in entries):
-        raise InputError(f"{key} is {value!r}. Give a list for each name, as in '{key}={{a:[1,2],b:[3]}}'.")
+        wanted, example = ("list", "a:[1,2],b:[3]") if of_lists else ("text", 'a:Sex,b:"Age, years"')
+        raise InputError(f"{key} is {value!r}. Give a {wanted} for each name, as in '{key}={{{example}}}'.")
+    if not of_lists:
+        return {_unquote(name): _unquote(": ".join(text)) for name, *text in entries}
     return {_unquote(":".join(name)): _items(items) for *name, items in entries}
 
 

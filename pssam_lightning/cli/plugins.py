@@ -15,6 +15,7 @@ from pssam_lightning.runs.folder import LOGS, refuse_held
 from pssam_lightning.settings.plugins import TARGET
 
 MODEL_KEY = re.compile(r"augment\.labeller|model\.candidates\.[^.]+")
+LONGEST_NAME = 60
 # Where these loggers write within the run folder. Any other that takes a `save_dir` gets logs/.
 LOGGER_PLACES: dict[str, Config] = {
     "TensorBoardLogger": {"name": "tensorboard", "version": "", "default_hp_metric": False},
@@ -49,12 +50,14 @@ def build(value: Any, key: str = "") -> Any:
         raise InputError(f"{key}: {value[TARGET]} can't be made. {describe(error)}") from error
 
 
-def build_logger(config: Config | None, staging: Path) -> Any:
+def build_logger(config: Config | None, staging: Path, job: str = "") -> Any:
     """It writes among the run's unfinished files, and moves up with them."""
     if not config or config.get(TARGET) is None:
         return None
     target = _find(config[TARGET], "logger")
     place = LOGGER_PLACES.get(target.__name__, {})
+    if target.__name__ == "TensorBoardLogger":  # which names a run by its folder
+        place = place | {"version": re.sub(r"[^\w=.+-]+", ",", job).strip(",.")[:LONGEST_NAME]}
     if "save_dir" in inspect.signature(target).parameters:
         place = {"save_dir": str(staging if place else staging / LOGS), **place}
         if place.get("name", LOGS) == LOGS and "save_dir" not in config:

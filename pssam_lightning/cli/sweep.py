@@ -5,6 +5,7 @@ plan, and keep a finished job out of the scheduler's queue. A grid is one batch,
 """
 
 import math
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ from pssam_lightning.cli.overrides import escape, literal
 from pssam_lightning.errors import InputError, describe
 from pssam_lightning.runs import plan
 from pssam_lightning.runs.baseline import Baseline
-from pssam_lightning.runs.config import checked, without_unused_plugins
+from pssam_lightning.runs.config import Config, checked, without_unused_plugins
 from pssam_lightning.runs.folder import finished
 
 LAUNCHER = "hydra_plugins.pssam_lightning_launcher.ResumingLauncher"
@@ -62,7 +63,9 @@ class Sweep:
     def launch(self, batch: Sequence[Sequence[str]], first: int) -> list[JobReturn]:
         self.config.hydra.sweep.dir = escape(str(self.folder))
         grid, objective = _is_grid(self.config), self.config.objective
-        fixed = {*self.typed, *(set.intersection(*map(set, batch)) if grid else ())}
+        # A search spells a typed false as False.
+        typed = [re.sub("=(true|false)$", lambda flag: flag[0].title(), one) for one in self.typed]
+        fixed = {*self.typed, *typed, *(set.intersection(*map(set, batch)) if grid else ())}
         wanted = [
             self._entry(first + index, overrides, fixed, len(batch)) for index, overrides in enumerate(batch)
         ]
@@ -87,7 +90,9 @@ class Sweep:
         if pending:
             if grid:
                 print(f"Running {len(pending)} of {len(entries)} jobs in {self.folder}")
-            self._run(pending, first)
+            self._run(
+                pending, first, [entry.config for entry in plan.read_plan(self.folder) if not entry.mistake]
+            )
         # No job is reported as failed, since that would end the sweep.
         values = {} if grid else plan.objectives(self.folder, objective)
         worst = _worst(self.config)
@@ -112,9 +117,9 @@ class Sweep:
         except InputError as mistake:
             return plan.Entry(folder, config, swept, str(mistake))
 
-    def _run(self, pending: dict[plan.Entry, Sequence[str]], first: int) -> None:
+    def _run(self, pending: dict[plan.Entry, Sequence[str]], first: int, configs: list[Config]) -> None:
         progress = sys.stdout.isatty() and not self.parallel
-        work = partial(_work, {entry.folder: entry for entry in pending}, progress)
+        work = partial(_work, {entry.folder: entry for entry in pending}, configs, progress)
         launcher = Plugins.instance().instantiate_launcher(self.context, work, self.config)
         place = f"hydra.sweep.dir={literal(str(self.folder))}"
         sys.stdout.flush()
@@ -135,13 +140,15 @@ class Sweep:
             print(f"The launcher stopped early. {describe(error)}", file=sys.stderr)
 
 
-def _work(entries: dict[str, plan.Entry], progress: bool, composed: DictConfig) -> float | None:
+def _work(
+    entries: dict[str, plan.Entry], configs: list[Config], progress: bool, composed: DictConfig
+) -> float | None:
     """Runs the planned config, since a job's number changes when others are skipped."""
     place = HydraConfig.get().sweep
     sweep, entry = Path(place.dir), entries[place.subdir]
     print(entry.title, flush=True)
     try:
-        return run_job(entry.config, sweep / entry.folder, composed.objective, progress)
+        return run_job(entry.config, sweep / entry.folder, composed.objective, progress, entry.swept, configs)
     except Exception as error:
         plan.record_failure(sweep, entry, error)
         # For Hydra's callbacks. The error itself may not survive the way back from a worker.

@@ -73,6 +73,7 @@ class Study:
     exclusions: tuple[Exclusion, ...] = ()
     lost: tuple[int, ...] = ()  # by arm: the rows that were kept without an outcome
     missing: dict[str, int] = field(default_factory=dict)  # by covariate, among the rows used
+    labels: dict[str, str] = field(default_factory=dict)  # by column, a file's variable labels
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     sha256: str = ""

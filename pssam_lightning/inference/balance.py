@@ -58,6 +58,12 @@ def pooled_sd(x: Floats, t: Ints, weight: Floats | None = None, missing: Gaps = 
     return np.sqrt(arm_variances(x, t, weight, missing).mean(axis=0))
 
 
+def treated_sd(x: Floats, t: Ints, weight: Floats | None = None, missing: Gaps = ()) -> Floats:
+    """The scale for an ATT, as in cobalt and MatchIt. Where the treated are all alike it is the pooled SD."""
+    own = np.sqrt(arm_variances(x, (t > 0).astype(int), weight, missing)[1])
+    return np.where(own > 1e-6, own, pooled_sd(x, t, weight, missing))
+
+
 def smd(x: Floats, t: Ints, weight: Floats, scale: Floats, missing: Gaps = ()) -> Floats:
     """[arm - 1, feature]: each arm's mean less the control's, over `scale` if the feature has a spread."""
     means = arm_means(x, t, weight, missing)

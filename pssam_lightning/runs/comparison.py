@@ -44,8 +44,14 @@ class Row:
     def status(self) -> str:
         return "ok" if not self.failures else "partly failed" if len(self.scores) else "failed"
 
+    @property
+    def warnings(self) -> list[str]:
+        return self.summary.warnings if self.summary else []
+
     def cell(self, key: str) -> Cell | None:
         cell = Cell.of(self.scores, key)
+        if cell and cell.interval and f"{key}_p" in self.scores:  # an effect's own, against no effect
+            return replace(cell, p=self.scores[f"{key}_p"].iloc[0])
         return cell and replace(cell, p=self._p_value(key))
 
     def _p_value(self, key: str) -> float | None:

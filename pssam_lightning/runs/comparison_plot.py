@@ -31,7 +31,11 @@ def panels(rows: Sequence[Row]) -> dict[tuple[str, str], Boxes]:
         for key in [
             key for main in MAIN_SCORES for key in row.scores if re.fullmatch(rf"{main}(\[.*\])?", key)
         ][:1]:
-            found[row.summary.study, key].append((row.name, row.scores[key]))
+            # Outcomes have units of their own, and so share no axis.
+            title = row.summary.study + f": {row.labels.get('dataset.outcome')}" * (
+                "dataset.outcome" in row.labels
+            )
+            found[title, key].append((row.name, row.scores[key]))
     for study, members in references.items():
         for key, title in ((weighted, "weighting"), (truth, "true ATT")):
             # These don't depend on the model, so rows that agree on them share a box.

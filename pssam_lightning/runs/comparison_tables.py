@@ -49,7 +49,7 @@ class Comparison:
         stem, notes = folder / COMPARISON, self.notes + self.failures
         write_csv(_numbers(self.rows), stem.with_suffix(".csv"))
         write_text(stem.with_suffix(".md"), markdown(self.header, self.body, notes + self.warnings))
-        write_text(stem.with_suffix(".tex"), latex(self.header, self.body, notes))
+        write_text(stem.with_suffix(".tex"), latex(self.header, self.body, notes + self.warnings))
         with whole_file(stem.with_suffix(".png")) as draft:
             save_plot(self.rows, draft)
         return stem
@@ -79,7 +79,9 @@ def _shown(row: Row) -> Sequence[str]:
     plug_in = PLUG_IN if PLUG_IN[0] in row.scores else ()
     if any(key in row.scores for key in ERRORS):
         return (*plug_in, *SCORES)
-    return (*effect_keys(row.scores), *plug_in, "smd_augmented", "ks_augmented")
+    if effects := effect_keys(row.scores):
+        return (*effects, *plug_in, "smd_weighted")
+    return (*plug_in, "smd_augmented", "ks_augmented")
 
 
 def _text_table(rows: Sequence[Row], objective: str | None) -> tuple[list[str], list[list[str]]]:
@@ -87,16 +89,41 @@ def _text_table(rows: Sequence[Row], objective: str | None) -> tuple[list[str], 
         dict.fromkeys(key for row in rows for key in (objective or "", *_shown(row)) if key in row.scores)
     )
     status = any(row.failures for row in rows)
-    header = [*rows[0].labels, *["status"] * status, "n", *keys]
+    estimated, numbers = (
+        _has_effects(keys),
+        {warning: place for place, warning in enumerate(_warned(rows), 1)},
+    )
+    header = [
+        *rows[0].labels,
+        *["status"] * status,
+        "n",
+        *["rows"] * estimated,
+        *keys,
+        *["warnings"] * bool(numbers),
+    ]
     return header, [
         [
             *row.labels.values(),
             *[row.status] * status,
             str(len(row.scores)),
+            *[_rows_used(row)] * estimated,
             *(str(row.cell(key) or "") for key in keys),
+            *[", ".join(map(str, sorted(numbers[warning] for warning in row.warnings)))] * bool(numbers),
         ]
         for row in rows
     ]
+
+
+def _has_effects(keys: Sequence[str]) -> bool:
+    return any(key.partition("[")[0] in EFFECTS for key in keys)
+
+
+def _rows_used(row: Row) -> str:
+    means = row.scores.mean()
+    if "rows" not in means:
+        return ""
+    observed = means.get("rows_observed", means["rows"])
+    return f"{means['rows']:,.0f}" + f" ({observed:,.0f} with the outcome)" * bool(observed < means["rows"])
 
 
 def _numbers(rows: Sequence[Row]) -> pd.DataFrame:
@@ -108,7 +135,9 @@ def _numbers(rows: Sequence[Row]) -> pd.DataFrame:
             if not key.endswith(("_se", "_low", "_high")) and (cell := row.cell(key)):
                 record |= {key: cell.mean, f"{key}_se": cell.se}
                 record |= {f"{key}_p": cell.p} if key in ERRORS else {}
-        records.append(record | {"baseline": row.baseline.name if row.baseline else None})
+                record |= dict(zip((f"{key}_low", f"{key}_high"), cell.interval or (), strict=False))
+        baseline = row.baseline.name if row.baseline else None
+        records.append(record | {"baseline": baseline, "warnings": " ".join(row.warnings)})
     return pd.DataFrame(records)
 
 
@@ -118,8 +147,13 @@ def _notes(rows: Sequence[Row], header: Sequence[str]) -> list[str]:
         return []
     studies = "; ".join(dict.fromkeys(summary.study for _, summary in done))
     notes = [f"Mean ± standard error over n replicates. Data: {studies}."]
-    if any(key.partition("[")[0] in EFFECTS for key in header):
+    if _has_effects(header):
         notes.append(OWN_ERROR)
+    if len({row.settings.get("dataset.outcome") for row in rows}) > 1:
+        notes.append(
+            "Each effect is in its outcome's own units, and a difference of risks is a proportion. Intervals "
+            "and p-values are not adjusted for the number of outcomes."
+        )
     tested = {
         summary.independent_replicates
         for row, summary in done
@@ -133,12 +167,17 @@ def _notes(rows: Sequence[Row], header: Sequence[str]) -> list[str]:
     return notes
 
 
-def _warnings(rows: Sequence[Row]) -> list[str]:
+def _warned(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """Each warning, with the names of the rows that have it."""
     warned = defaultdict(list)
     for row in rows:
-        for warning in row.summary.warnings if row.summary else ():
+        for warning in row.warnings:
             warned[warning].append(row.name)
+    return warned
+
+
+def _warnings(rows: Sequence[Row]) -> list[str]:
     return [
-        f"Warning ({'every row' if len(names) == len(rows) else '; '.join(names)}): {warning}"
-        for warning, names in warned.items()
+        f"Warning {number} ({'every row' if len(names) == len(rows) else '; '.join(names)}): {warning}"
+        for number, (warning, names) in enumerate(_warned(rows).items(), 1)
     ]

@@ -24,6 +24,7 @@ PLUGINS = (
 # What changes where a job runs or what it records, but not its result.
 INCIDENTAL = (
     "logger",
+    "report.manuscript",
     *(
         f"trainer.{key}"
         for key in ("accelerator", "device", "sharing", "graphs", "threads", "checkpoint_seconds")
@@ -118,15 +119,20 @@ def existing_file(key: str, name: str) -> Path:
 def work(config: Config) -> Config:
     """What decides a job's result, under dotted keys. Keys that an older config lacks have their defaults."""
     flat = flatten(config)
+    flat |= {key: value for key, value in defaults_of(config).items() if key not in flat}
+    return {
+        key: value for key, value in flat.items() if key not in INCIDENTAL and not key.startswith("logger.")
+    }
+
+
+def defaults_of(config: Config) -> Config:
+    """Under dotted keys, with those of its model and its data set."""
+    flat = flatten(config)
     chosen = {
         "model": MODELS.get(flat.get("model.name", "")),
         "dataset": DATASETS.get(flat.get("dataset.name", "")),
     }
-    defaults = _defaults(Settings) | {group: _defaults(kind) for group, kind in chosen.items()}
-    flat |= {key: value for key, value in flatten(defaults).items() if key not in flat}
-    return {
-        key: value for key, value in flat.items() if key not in INCIDENTAL and not key.startswith("logger.")
-    }
+    return flatten(_defaults(Settings) | {group: _defaults(kind) for group, kind in chosen.items()})
 
 
 def _defaults(kind: Any) -> Config:

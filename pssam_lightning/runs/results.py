@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from pytorch_lightning.loggers import Logger
 
 from pssam_lightning import pipeline, report
 from pssam_lightning.analysis.findings import Findings, analyse
@@ -15,11 +15,12 @@ from pssam_lightning.analysis.results import Result
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.errors import InputError, UnsavableError
 from pssam_lightning.files import write_text
-from pssam_lightning.report.figures import propensity_histograms
-from pssam_lightning.report.sources import sources_figure
+from pssam_lightning.report.figures.sources import sources
+from pssam_lightning.report.tables import table_one
 from pssam_lightning.runs import export, storage
-from pssam_lightning.runs.config import Config, flatten, write_config
+from pssam_lightning.runs.config import Config, write_config
 from pssam_lightning.runs.folder import CALLBACKS, METRICS, REPLICATES, RESUME, SUMMARY, Summary
+from pssam_lightning.runs.logs import Columns, log_run
 from pssam_lightning.runs.spreadsheet import write_csv
 from pssam_lightning.settings import Settings
 
@@ -31,6 +32,8 @@ def train_and_write(
     folder: Path,
     logger: Logger | None,
     progress: bool,
+    command: str,
+    columns: Columns,
 ) -> None:
     """`folder` is the staging folder. Checkpoints go in the run folder above it, and so outlive a failure."""
     with _finalized(logger):
@@ -38,13 +41,9 @@ def train_and_write(
             data, settings, progress, logger, folder.parent / RESUME, folder.parent / CALLBACKS
         )
         metrics = {key: value for key, value in result.metrics.items() if np.isfinite(value)}
-        if isinstance(logger, TensorBoardLogger):
-            _log_histograms(logger, result)
-            logger.log_hyperparams(flatten(config), metrics)  # its HParams tab takes both at once
-        elif logger is not None:
-            logger.log_hyperparams(flatten(config))
-            logger.log_metrics(metrics)
-    findings = analyse(result)
+        if logger is not None:
+            log_run(logger, result, metrics, config, columns)
+    findings = analyse(replace(result, command=command))
     summary = _summary(result, findings)
     scores = result.scores.filter(list(metrics))
 
@@ -61,11 +60,8 @@ def train_and_write(
     write_csv(export.effects_table(result), folder / "effects.csv")
     write_csv(export.balanced_table(result), folder / "balanced.csv")
     write_csv(export.pairs_table(result), folder / "pairs.csv")
-    write_text(folder / "report.html", report.render(findings))
+    _write_report(findings, result, folder)
     write_text(folder / SUMMARY, json.dumps(asdict(summary), indent=2, ensure_ascii=False))
-    propensity_histograms(result.first, result.study).savefig(folder / "propensity.png", dpi=150)
-    if "source_correlation" in metrics:
-        sources_figure(result.first).savefig(folder / "sources.png", dpi=150)
     write_text(folder / METRICS, json.dumps(metrics, indent=2))  # last: it marks the run as whole
 
 
@@ -84,17 +80,18 @@ def _finalized(logger: Logger | None) -> Iterator[None]:
         logger.finalize(status)
 
 
-def _log_histograms(logger: TensorBoardLogger, result: Result) -> None:
-    balanced = result.first.balanced
-    real = balanced.fold.sample
-    groups = {
-        name.removeprefix("with "): 1 - real.chances[real.t == arm, 0]
-        for arm, name in enumerate(result.study.arm_names)
-    }
-    if balanced.synthetic is not None:
-        groups["synthetic"] = 1 - balanced.synthetic.chances[:, 0]
-    for name, scores in groups.items():
-        logger.experiment.add_histogram(f"propensity/{name}", scores, 0, bins=np.linspace(0, 1, 41))
+def _write_report(findings: Findings, result: Result, folder: Path) -> None:
+    charts = report.charts_of(findings)
+    if "source_correlation" in result.scores:
+        charts.append(sources(result.first))
+        (folder / "sources.png").write_bytes(charts[-1].png)
+    (folder / "propensity.png").write_bytes(next(one for one in charts if one.section == "overlap").png)
+    write_csv(table_one(findings).frame(), folder / "tables" / "characteristics.csv")
+    write_text(folder / "report.html", report.render(findings, charts))
+    if result.settings.report.manuscript:
+        for chart in charts:
+            chart.save(folder / "figures")
+        report.write_word(findings, charts, folder / "report.docx")
 
 
 def _summary(result: Result, findings: Findings) -> Summary:

@@ -16,7 +16,7 @@ SCORES = (
 )
 PLUG_IN = ("att_plugin", "att_weighted", "true_att")
 EFFECTS = ("att", "ate", "overlap_effect")  # the ATT first, since poor overlap can rule out the ATE
-BALANCE = ("smd_before", "smd_matched", "smd_augmented", "ks_before", "ks_augmented")
+BALANCE = ("smd_before", "smd_weighted", "smd_matched", "smd_augmented", "ks_before", "ks_augmented")
 OWN_ERROR = "The standard error of an effect is the estimator's own, averaged over the replicates."
 
 

@@ -68,6 +68,16 @@ class Report(Section):
     unit: str = ""  # of the outcome, such as kg
     better: str | None = option(None, choices=("higher", "lower"))  # outcomes; with it a rule is learned
     projection: list[str] = field(default_factory=list)  # covariates to summarise the effect by
+    labels: dict[str, str] = field(default_factory=dict)  # for a column, or for a value as in sex=1
+    manuscript: bool = True  # whether a run writes report.docx and figures/
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (
+            isinstance(self.labels, Mapping) and all(isinstance(one, str) for one in self.labels.values())
+        ):
+            raise InputError(f"report.labels is {self.labels!r}. Give a text for each column that it names.")
+        self.labels = {str(key): label for key, label in self.labels.items()}
 
     @property
     def sign(self) -> int:

@@ -20,6 +20,13 @@ from pssam_lightning.models.model import Model
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Augment, Settings
 
+NAMES = [
+    "<script>alert(1)</script>",
+    "cost_$_to_$",
+    "${oc.env:HOME} {{ 7*7 }}",
+    '"><img src=x> 年齢' + "W" * 70,
+]
+
 
 def table(rows=800, seed=0):
     rng = np.random.default_rng(seed)

@@ -105,7 +105,7 @@ def test_a_matched_sample_that_stays_unbalanced_is_corrected_and_marked():
     findings = analyse(finished(table(300), logit=lambda x: x + 1.5, matching=Matching(100)))
     crude, matched = findings.tables["estimates"].query("effect == 'ATT'").iloc[:2].itertuples()
     assert crude.low > 2 and matched.low < 2 < matched.high and matched.largest_smd > 0.5
-    assert f"Balance fails: an SMD of {matched.largest_smd:.2f} is left" in render(findings)
+    assert f"Matching left an SMD of {matched.largest_smd:.2f}" in render(findings)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,9 @@ def test_rows_add_up(result):
     study = replace(
         result.study, exclusions=(Exclusion("no outcome", (4, 3)), Exclusion("no treatment", neither=5))
     )
-    rows = analyse(replace(result, study=study)).tables["rows"]
+    findings = analyse(replace(result, study=study))
+    rows = findings.tables["rows"]
+    assert "left out 12 rows: 7 with no outcome and 5 with no treatment." in findings.methods
     assert rows.total.tolist() == [812, 7, 5, 800]
     assert rows.treated.iloc[-1] == result.first.replicate.train.t.sum()
 
@@ -221,8 +223,12 @@ def test_the_methods_follow_the_settings(findings):
 
 
 def test_without_cross_fitting_there_is_no_interval():
-    findings = analyse(finished(folds=1))
-    assert "no interval" in findings.sentence and "low" not in findings.tables["estimates"]
+    findings = analyse(finished(folds=1, report=Report(["sex"])))
+    assert (
+        "no interval" in findings.sentence
+        and "subgroups is left unused" in findings.warnings[0]
+        and "low" not in findings.tables["estimates"]
+    )
     assert not {"sensitivity", "groups"} & findings.tables.keys()
 
 

@@ -65,6 +65,7 @@ def tiny():
         "augment.steps=4",
         "augment.labeller=self",
         "folds=2",
+        "report.manuscript=false",
     ]
 
 

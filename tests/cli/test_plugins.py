@@ -102,7 +102,12 @@ def test_a_network_is_saved_and_loads_only_on_trust(train, evaluate, tiny, mine)
 def test_a_learner_gives_a_whole_run_without_a_model(train, evaluate, tiny, mine):
     done = train("model=learner", f"model.estimator._target_={TREE}", *tiny[2:], "hydra.run.dir=run")
     assert (done.status, "no saved model" in done.out) == (0, True)
-    assert {path.name for path in Path("run").iterdir()} == set(RESULTS) - {"model", "sources.png"}
+    assert {path.name for path in Path("run").iterdir()} == set(RESULTS) - {
+        "model",
+        "sources.png",
+        "figures",
+        "report.docx",
+    }
     shown = evaluate("run=run")
     assert (shown.status, "no saved model" in shown.out, f"{metrics()['pehe']:.3f}" in shown.out) == (
         0,

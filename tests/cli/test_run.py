@@ -1,6 +1,9 @@
 """One run: its folder, what it prints, and `evaluate` on it."""
 
+import html
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -9,7 +12,10 @@ import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from pssam_lightning.cli.repeat import command
+from pssam_lightning.errors import InputError
 from pssam_lightning.runs import storage
+from pssam_lightning.runs.config import work
 from pssam_lightning.runs.folder import RESULTS
 
 ODD = "${oc.env:HOME}"
@@ -18,7 +24,14 @@ ODD = "${oc.env:HOME}"
 @pytest.fixture(scope="module")
 def jobs(train, tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("jobs")
-    done = train("dataset=jobs", *tiny, "replicates=2", "first_replicate=3", f"hydra.run.dir={folder}")
+    done = train(
+        "dataset=jobs",
+        *tiny,
+        "replicates=2",
+        "first_replicate=3",
+        "report.manuscript=true",
+        f"hydra.run.dir={folder}",
+    )
     assert (done.status, done.err) == (0, "")
     return folder, done.out
 
@@ -32,7 +45,13 @@ def own(train, tiny, table, cohort, tmp_path_factory):
     frame.loc[frame.index[frame.t == 1][:3], "y"] = np.nan
     frame.to_csv(folder / "in.csv", index=False)
     names = [f"dataset.path={folder / 'in.csv'}", f"dataset.covariates=[{ODD},1e3]", "dataset.id=key"]
-    names.append("dataset.missing_outcome=drop")
+    names += [
+        "dataset.missing_outcome=drop",
+        "dataset.missing={y:[999]}",
+        "matching.caliper=0.5",
+        "model.trunk=[8,4]",
+    ]
+    names += ['report.labels={1e3:"Mother\'s age: years, $",t=1:Quit}', "dataset.where=[1e3>-9]"]
     done = train(*table[:3], *names, "model=dcn_dropout", *tiny[1:], f"hydra.run.dir={folder}")
     assert (done.status, done.err) == (0, "")
     return folder, done.out, frame
@@ -50,6 +69,9 @@ def test_the_folder_holds_every_result(jobs):
     assert "pehe" not in metrics
     assert len(pd.read_csv(folder / "effects.csv")) == metrics["rows"]
     assert (folder / "tables" / "estimates.csv").is_file()
+    assert {"estimates.svg", "estimates.png", "flow.svg"} <= {
+        path.name for path in (folder / "figures").iterdir()
+    }
 
 
 def test_the_terminal_shows_scores_beside_their_baselines(jobs):
@@ -64,9 +86,9 @@ def test_the_terminal_shows_scores_beside_their_baselines(jobs):
 
 def test_tensorboard_has_losses_histograms_and_hparams(jobs):
     events = EventAccumulator(str(jobs[0] / "tensorboard")).Reload()
-    assert {tag.split("/")[0] for tag in events.Tags()["scalars"]} >= {"propensity", "gan", "model", "ate"}
+    assert {tag.split("/")[0] for tag in events.Tags()["scalars"]} >= {"propensity", "gan", "model", "scores"}
     arms = [events.Histograms(f"propensity/{arm}")[0].histogram_value.num for arm in ("control", "treated")]
-    assert sum(arms) == events.Scalars("rows")[0].value
+    assert sum(arms) == events.Scalars("scores/rows")[0].value
     assert b"model.steps" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
 
 
@@ -101,9 +123,52 @@ def test_changed_benchmark_files_are_not_scored(train, evaluate, tiny, cohort):
 def test_a_table_run_says_what_it_left_out_and_keeps_names(own):
     folder, out, _ = own
     assert "3 treated, 0 control" in out
-    assert "95% interval" in out
+    assert "95% interval" in out and "t = Quit rather than 0" in out and "smd_weighted" in out
+    assert (
+        pd.read_csv(folder / "tables/characteristics.csv").Characteristic[1]
+        == "Mother's age: years, $, mean (SD)"
+    )
     assert {ODD, "1e3"} <= set(pd.read_csv(folder / "balanced.csv"))
     assert f"'{ODD}'" in (folder / "config.yaml").read_text("utf-8")
+
+
+def test_the_reports_command_repeats_the_run(own, train):
+    (shown,) = re.findall("<code>pssam-train (.*)</code>", (own[0] / "report.html").read_text("utf-8"))
+    assert (
+        train(*shlex.split(html.unescape(shown)), "report.manuscript=false", "hydra.run.dir=again").status
+        == 0
+    )
+    for name in ("config.yaml", "effects.csv"):
+        assert Path("again", name).read_bytes() == (own[0] / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("dataset=nhefs", 6),
+        ("model.candidates.narrow.steps=9 model.candidates.steps=null +model.candidates.mine=dcn", 8),
+        ("model=custom model.network._target_=mine.Net +model.network.width=64", 7),
+        ("~model.candidates.linear", 6),
+    ],
+)
+def test_the_command_is_short_and_gives_the_same_config(train, monkeypatch, typed, words):
+    configs = []
+
+    def stop(config, *_, **__):
+        configs.append(config)
+        raise InputError("The config is enough.")
+
+    monkeypatch.setattr("pssam_lightning.cli.train.run_job", stop)
+    train(*typed.split())
+    repeated = shlex.split(command(configs[0]))
+    train(*repeated[1:])
+    assert len(repeated) == words and work(configs[0]) == work(configs[1])
+
+
+def test_each_of_dcns_arms_has_a_loss_curve_of_its_own(own):
+    events = EventAccumulator(str(own[0] / "tensorboard")).Reload()
+    both, *arms = (events.Scalars(f"model/train_loss{arm}")[-1].value for arm in ("", "_arm0", "_arm1"))
+    assert arms[0] != arms[1] and both == pytest.approx(np.mean(arms))
 
 
 def test_a_table_run_shows_its_estimates_without_its_input(own, evaluate, tmp_path):

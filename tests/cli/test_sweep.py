@@ -8,6 +8,11 @@ import pandas as pd
 import pytest
 import yaml
 from scipy.stats import ttest_rel
+from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.hparams.hparams_plugin import HParamsPlugin
+from werkzeug.test import Client
 
 from pssam_lightning.runs.config import read_config, write_config
 
@@ -63,6 +68,43 @@ def test_another_sweep_is_refused_and_harms_nothing(train, settings, sweep, snap
     done = train("-m", *settings, "augment=none,gan", change, "hydra.sweep.dir=sweep")
     assert (done.status, "this sweep doesn't have" in done.err) == (1, True)
     assert snapshot(sweep) == before
+
+
+def test_several_outcomes_give_one_table_with_limits_rows_and_warnings(train, tiny, table, cohort):
+    cohort.assign(z=cohort.y.where(cohort.index >= 60) * 3).to_csv("in.csv", index=False)
+    outcomes = "dataset.path=in.csv", "dataset.outcome=y,z"
+    done = train("-m", *table[:2], table[3], *outcomes, *tiny, "augment=none", "hydra.sweep.dir=sweep")
+    found = pd.read_csv("sweep/comparison.csv", index_col="dataset.outcome")
+    metrics = json.loads(Path("sweep/1/metrics.json").read_text())
+    keys = ["ate", "ate_low", "ate_high", "ate_p", "rows", "rows_observed"]
+    assert found.loc["z", keys].tolist() == pytest.approx([metrics[key] for key in keys])
+    assert "Rows without an outcome" in found.warnings["z"] and "without" not in str(found.warnings["y"])
+    (line,) = [line for line in done.out.splitlines() if line.split()[:1] == ["z"]]
+    assert "240 (180 with the outcome)" in line and f"{metrics['ate_low']:.3f} to" in line
+    assert f"Warning {line.split()[-1]} (dataset.outcome=z): Rows without an outcome" in done.out
+
+
+def test_tensorboard_names_runs_and_has_every_jobs_columns(train, tiny):
+    train("-m", "dataset=ihdp,jobs", *tiny, "augment=none", "hydra.sweep.dir=sweep")
+    events = EventMultiplexer().AddRunsFromDirectory("sweep").Reload()
+    plugin = HParamsPlugin(TBContext(data_provider=MultiplexerDataProvider(events, "sweep")))
+
+    def ask(route, **request):
+        return Client(plugin.get_plugin_apps()[route]).post(json=request).json
+
+    experiment = ask("/experiment")
+    assert experiment["hparamInfos"][0]["name"] == "dataset.name" and experiment["hparamInfos"][0]["differs"]
+    assert [one["displayName"] for one in experiment["metricInfos"]][:2] == ["pehe", "policy_risk"]
+    groups = ask("/session_groups", sliceSize=9, allowedStatuses=["STATUS_UNKNOWN", "STATUS_SUCCESS"])
+    for group, job, key in zip(groups["sessionGroups"], "01", ("pehe", "policy_risk"), strict=True):
+        values = {one["name"]["tag"]: one["value"] for one in group["metricValues"]}
+        assert values[f"scores/{key}"] == pytest.approx(scores(f"sweep/{job}")[key][0])
+        assert group["name"] == f"dataset={group['hparams']['dataset.name']}"
+    assert sorted(Path(run).name for run in events.Runs()) == ["dataset=ihdp", "dataset=jobs"]
+    groups = sorted(
+        {tag.split("/")[0] for run in events.Runs() for tag in events.PluginRunToTagToContent("scalars")[run]}
+    )
+    assert groups == ["model", "propensity", "scores"]
 
 
 def test_failed_jobs_are_listed_and_changed_data_is_noticed(train, tiny, table, cohort):

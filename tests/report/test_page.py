@@ -1,29 +1,20 @@
-import io
 import re
-import shutil
 from dataclasses import replace
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
 from pssam_lightning.analysis.findings import analyse
 from pssam_lightning.report import render
-from pssam_lightning.report.figures import propensity_histograms
 from pssam_lightning.settings import Augment, Matching, Report
-from tests.analysis.fits import finished, table, with_fit, with_outcome
+from tests.analysis.fits import NAMES, finished, table, with_fit, with_outcome
 
-NAMES = [
-    "<script>alert(1)</script>",
-    "cost_$_to_$",
-    "${oc.env:HOME} {{ 7*7 }}",
-    '"><img src=x> 年齢' + "W" * 70,
-]
 PARTS = [
     "answer",
     "estimates",
     "rows",
+    "table1",
     "balance",
     "overlap",
     "benefit",
@@ -33,15 +24,12 @@ PARTS = [
 ]
 
 
+def words(page):
+    return re.sub(r"<style.*?</style>|<[^>]*>", "", page, flags=re.DOTALL)
+
+
 def parts(page):
     return re.findall(r'<(?:header|section) id="(\w+)"', page)
-
-
-@pytest.fixture(scope="module")
-def hostile():
-    result = finished(table().set_axis(NAMES, axis=1), "binary", report=Report(NAMES[:3]))
-    labels = {"name": NAMES[0], "treatment": "_" + NAMES[1], "arms": ("old", r"$\bad$"), "outcome": NAMES[3]}
-    return replace(result, study=replace(result.study, notes=(NAMES[0],), warnings=(NAMES[3],), **labels))
 
 
 def constant_effect():
@@ -72,7 +60,7 @@ def test_each_kind_of_run_has_its_parts(make, left_out, says):
     page = render(analyse(make()))
     assert parts(page) == [part for part in PARTS if part not in left_out]
     assert says in page
-    assert not re.search(r"\b(nan|inf|None)\b|anonym", page)
+    assert not re.search(r"\b(nan|inf|None)\b|anonym", words(page))
 
 
 def test_a_wide_table_is_capped_and_says_so():
@@ -81,7 +69,7 @@ def test_a_wide_table_is_capped_and_says_so():
     page = render(findings)
     assert "Showing 30 of 300" in page and page.count("<tr") < 100
     assert len(findings.tables["table1"]) == 300
-    assert all(f">{name}</th>" in page for name in findings.tables["overlap"].worst_feature)
+    assert all(f">{name}, mean (SD)</th>" in page for name in findings.tables["overlap"].worst_feature)
 
 
 def test_the_model_explains_itself_but_no_row_is_shown():
@@ -94,50 +82,102 @@ def test_the_model_explains_itself_but_no_row_is_shown():
     findings = analyse(with_fit(result, tables=tables))
     page = render(findings)
     assert all(text in page for text in ("wide trees", "0.625", "age, sex"))
-    assert "private" not in page and not re.search(r"70,?\d{3}", page)
+    assert "private" not in page and not re.search(r"70,?\d{3}", words(page))
     assert max(map(len, findings.tables.values())) < 20
 
 
-def test_the_figure_keeps_labels_as_text_and_global_settings_as_they_were(hostile):
-    before = matplotlib.rcParams.copy()
-    figure = propensity_histograms(hostile.first, hostile.study)
-    figure.savefig(io.BytesIO(), format="png")  # "\bad" would fail as mathematics
-    assert figure.subfigs[0].legends[0].get_texts()[0].get_text() == r"_cost_$_to_$ = $\bad$"
-    assert len(figure.axes) == 3 and dict.__eq__(matplotlib.rcParams, before)
+@pytest.fixture
+def visit(browser, tmp_path):
+    def call(findings, charts=None, width=375):
+        path = tmp_path / "report.html"
+        path.write_text(render(findings, charts), encoding="utf-8")
+        tab, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.on("console", lambda message: errors.append(message.text))
+        tab.goto(path.as_uri())
+        assert requests == [path.as_uri()] and not errors
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert tab.evaluate(CLASHES) == []
+        return tab
+
+    return call
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
+# Text of a chart that overprints other text or leaves the chart, and numbers that overflow their cells.
+CLASHES = """() => [...document.querySelectorAll("figure > svg")].flatMap(chart => {
+    const edge = chart.getBoundingClientRect();
+    const texts = [...chart.querySelectorAll("text")].map(t => [t.textContent, t.getBoundingClientRect()]);
+    const before = (a, b) => a.left < b.right - 1 && a.top < b.bottom - 4;
+    return texts.filter(([_, box], place) => box.left < edge.left - 1 || box.right > edge.right + 1
+        || texts.slice(place + 1).some(([_, other]) => before(box, other) && before(other, box)))
+        .map(([text]) => text);
+}).concat([...document.querySelectorAll(".printed td")]
+    .filter(cell => cell.scrollWidth > cell.clientWidth + 1).map(cell => cell.innerText))"""
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_in_a_browser(browser, hostile, width, tmp_path):
-    path = tmp_path / "report.html"
-    findings = analyse(hostile)
-    path.write_text(render(findings), encoding="utf-8")
-    tab, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
-    tab.on("request", lambda request: requests.append(request.url))
-    tab.on("console", lambda message: errors.append(message.text))
-    tab.goto(path.as_uri())
-    assert requests == [path.as_uri()] and not errors
-    assert tab.evaluate("document.documentElement.scrollWidth") <= width
+@pytest.mark.parametrize("width", [1280, 375])
+def test_in_a_browser_names_stay_text_and_a_chart_can_be_saved(visit, hostile, width):
+    tab = visit(*hostile, width)
     assert tab.locator("script, img").count() == 0
-    assert all(name in tab.inner_text("#balance") for name in NAMES)
+    assert all(name in tab.inner_text("#table1") for name in NAMES)
+    assert tab.locator("figure").count() == len(hostile[1])
+    with tab.expect_download() as saving:
+        tab.click("#figure-estimates a")
+    assert saving.value.suggested_filename == "estimates.svg"
+    assert saving.value.path().read_text("utf-8") == hostile[1][1].svg
 
-    # A point lies as far from the zero line as its estimate does from zero.
-    points, zero = (
-        tab.locator("#estimates .point").all(),
-        tab.locator("#estimates .zero").first.bounding_box(),
+
+def test_six_digit_effects_and_many_subgroups_read_on_a_phone_and_on_paper(visit):
+    frame = table(1200)
+    frame = frame.assign(
+        ward="ward " + (frame.index % 12).astype(str), income=frame.age * 12_345 + frame.sex * 99_999
     )
-    boxes = [point.bounding_box() for point in points]
-    offsets = np.array([box["x"] + box["width"] / 2 for box in boxes]) - zero["x"] - zero["width"] / 2
-    values = findings.tables["estimates"].value
-    assert offsets[0] > 100
-    np.testing.assert_allclose(offsets, values / values[0] * offsets[0], atol=1)
-    assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) in range(2, 10)
+    result = finished(frame, report=Report(["ward", "site", "dose", "income"], "dollars"))
+    result = with_outcome(result, result.first.replicate.train.y * 150_000)
+    tab = visit(analyse(with_fit(result, outcomes=result.first.outcomes * 150_000, unaugmented=None)))
+    boxes = [cell.bounding_box() for cell in tab.locator("#table1 td:visible, #table1 th:visible").all()]
+    assert all(box["x"] >= 0 and box["x"] + box["width"] <= 375 for box in boxes)
+
+    tab.emulate_media(media="print")
+    tab.set_viewport_size({"width": 680, "height": 1000})  # A4 within its margins
+    parts = tab.locator("figure[id^=figure-subgroups]").all()
+    assert len(parts) == 2 and tab.evaluate(CLASHES) == []
+    for part in parts:
+        assert (
+            "Difference in result (dollars)" in part.text_content() and part.bounding_box()["height"] < 1000
+        )
+    assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) in range(4, 16)
+
+
+def test_without_an_outcome_the_page_speaks_of_no_effect(visit):
+    result = finished(outcome=None, logit=lambda x: 5 * x, report=Report(["sex"]))
+    text = visit(analyse(result)).text_content("main")
+    for said in (
+        "There is no outcome, so no effect is estimated.",
+        "report.subgroups is left unused, since effects in subgroups need an outcome.",
+    ):
+        assert said in text
+        text = text.replace(said, "")
+    assert "The arms overlap poorly" in text and not re.search(r"AT[ET]\b|outcome|\beffects?\b", text)
+
+
+@pytest.mark.parametrize("outcome", ["binary", None])
+def test_in_a_trial_balance_never_fails(visit, outcome):
+    result = finished(table(150), outcome, logit=lambda x: 0 * x, augment=Augment("none"))
+    replicate = result.first.replicate
+    real = replace(replicate.train, known_propensity=np.full((150, 2), 0.5))
+    text = visit(analyse(with_fit(result, replicate=replace(replicate, train=real)))).inner_text("main")
+    assert "over the limit" in text and "luck" in text and "balance fails" not in text.lower()
+
+
+def test_an_smd_is_red_just_where_it_reads_as_over_the_limit_and_a_missing_test_has_its_reason(visit):
+    result = finished(outcome="binary", report=Report(["sex"], better="lower"))
+    real = result.first.replicate.train
+    findings = analyse(with_outcome(result, real.y * real.x[:, 1]))
+    findings.contrasts[0].balance.features.loc[:3, "smd_before"] = [0.1004, 0.0996, -0.104, 0.1]
+    tab = visit(findings)
+    red, black = (tab.locator(f"#table1 td{kind}").all_inner_texts() for kind in (".fails", ":not(.fails)"))
+    assert red[:2] == ["0.1004", "\N{MINUS SIGN}0.104"] and black.count("0.10") >= 2 and "0.10" not in red
+    text = tab.text_content("#benefit")
+    assert "sex: no test, since a group has too few events" in text
+    assert "1 (most benefit)" in text and "Values below 0 favour new" in text

@@ -46,7 +46,7 @@ def prepare(table: Table, roles: Roles, options: UserTable, name: str) -> tuple[
     )
     notes = (*study.notes, *remarks.notes(cohort, encoding))
     study = replace(study, missing=remarks.count_missing(cohort, encoding), notes=notes, warnings=warnings)
-    return study, encoding, cohort
+    return replace(study, labels=table.labels), encoding, cohort
 
 
 def _encoded(source: Source, roles: Roles, rows: Ints) -> tuple[pd.DataFrame, Encoding]:

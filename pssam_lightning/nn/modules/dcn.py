@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pssam_lightning.nn.batches import Batch
+from pssam_lightning.nn.batches import Batch, Block
 from pssam_lightning.nn.datamodule import Schedule
 from pssam_lightning.nn.modules.propensity import default_propensity
 from pssam_lightning.nn.modules.tarnet import TARNetModule
@@ -20,10 +20,17 @@ class DCNModule(TARNetModule):
     """Each step trains the trunk and one arm's head, the control's first."""
 
     settings_class: ClassVar[Any] = DCN
+    arm_errors: Tensor  # [arm, member], at each arm's last step
 
     @property
     def phases(self) -> int:
         return self.task.arms
+
+    def build(self) -> None:
+        super().build()
+        self.register_buffer(
+            "arm_errors", torch.full((self.task.arms, self.members), torch.nan), persistent=False
+        )
 
     def schedule(self, rows: int) -> Schedule:
         schedule = super().schedule(rows)
@@ -36,7 +43,13 @@ class DCNModule(TARNetModule):
         error = (self.row_errors(outputs, rows.y) * rows.weight).sum(1) / rows.weight.sum(1).clamp(min=1e-6)
         prior, fixed = self.network.penalties(active=phase)
         self.descend(self.objective(error, prior) + fixed)
-        return [error]
+        self.arm_errors[phase].copy_(error.detach())
+        return [self.arm_errors.nanmean(0)]  # one arm's alone would zigzag between the arms
+
+    def training_step(self, block: Block, batch_idx: int) -> None:
+        super().training_step(block, batch_idx)
+        for arm, error in enumerate(self.arm_errors.mean(1)[: self.global_step]):
+            self.log(f"train_loss_arm{arm}", error, batch_size=1)
 
 
 class DCNDropoutModule(DCNModule):

@@ -40,6 +40,7 @@ class Table:
     codes: dict[str, dict[str, float]] = field(default_factory=dict)  # by column, each value label's code
     partly_labelled: frozenset[str] = frozenset()  # numbers, of which a few have a value label
     unused: pd.DataFrame = field(default_factory=pd.DataFrame)  # the first rows of columns without a role
+    labels: dict[str, str] = field(default_factory=dict)  # by column, its variable label
 
 
 def find_header(rows: Iterable[list[str]], columns: Sequence[str]) -> tuple[tuple[int, bool, int, int], int]:

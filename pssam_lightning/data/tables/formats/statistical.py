@@ -84,7 +84,10 @@ def read_statistical(request: Request) -> Table:
         if numeric
         else pd.DataFrame()
     )
-    return Table(frame, codes, frozenset(partly), sample)
+    described = {
+        name: label for name in names if (label := (meta.column_names_to_labels[name] or "").strip())
+    }
+    return Table(frame, codes, frozenset(partly), sample, described)
 
 
 def _check_transport_file(path: Path) -> None:

@@ -1,0 +1,119 @@
+"""What a reader sees in place of a column's name or a code: the file's labels, and the user's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.survival import TimeToEvent
+from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables.encoding import Encoding
+from pssam_lightning.data.tables.features import Labels, Numbers
+from pssam_lightning.errors import InputError
+
+LONGEST_ROLE = 45  # characters; a file's label beyond that is a questionnaire's item, and fits no sentence
+
+
+@dataclass(frozen=True)
+class Names:
+    variables: dict[str, str]  # by column
+    levels: dict[tuple[str, str], str]  # by column and value
+
+    @classmethod
+    def of(cls, study: Study, encoding: Encoding, labels: Mapping[str, str]) -> "Names":
+        """`labels` is `report.labels`. Each key is a column, or a column and a value as in sex=1."""
+        values = _values(study, encoding)
+        variables = {
+            column: label
+            for column, label in study.labels.items()
+            if column in encoding.columns or len(label) <= LONGEST_ROLE
+        }
+        columns, levels = cells.Lookup(values), {}
+        for key, label in labels.items():
+            name, equals, value = str(key).partition("=")
+            if not equals or columns.positions(key):
+                variables[_column(key, values)] = label
+                continue
+            column = _column(name, values)
+            if not (found := cells.Lookup(values[column]).positions(value.strip())):
+                has = f"has {cells.quote(values[column])}" if values[column] else "is read as numbers"
+                raise InputError(f"report.labels names '{key}', but '{column}' {has}.")
+            levels[column, values[column][found[0]]] = label
+        names = cls(variables, levels)
+        if len(set(names.shown(study).arms)) < len(study.arms):
+            raise InputError(f"report.labels gives two arms of '{study.treatment}' the same name.")
+        return names
+
+    def variable(self, column: str) -> str:
+        return self.variables.get(column, column)
+
+    def level(self, column: str, value: str) -> str:
+        return self.levels.get((column, value), value)
+
+    def features(self, encoding: Encoding) -> list[str]:
+        """Each encoded feature's name."""
+        shown = []
+        for part, span in zip(encoding.parts, encoding.spans, strict=True):
+            name, levels, width = self.variable(part.name), part_levels(part), span.stop - span.start
+            if not levels:
+                shown += [name, f"{name}: missing"][:width]
+            elif levels == ["0", "1"] and (part.name, "1") not in self.levels:
+                shown.append(name)
+            else:
+                shown += [f"{name}: {self.level(part.name, one)}" for one in levels[len(levels) - width :]]
+        return shown
+
+    def arms(self, study: Study) -> list[str]:
+        """As the heads of columns. A code, or a yes, means nothing without the treatment's name."""
+        shown = self.shown(study)
+        return [
+            arm
+            if cells.as_number(arm) is None and cells.as_flag(arm) is None
+            else f"{shown.treatment} = {arm}"
+            for arm in shown.arms
+        ]
+
+    def shown(self, study: Study) -> Study:
+        """The study as sentences name it."""
+        kind, outcome = study.kind, str(study.outcome)
+        if isinstance(kind, Binary):
+            kind = Binary(self.level(outcome, kind.event), self.level(outcome, kind.no_event))
+        elif isinstance(kind, TimeToEvent):
+            censored, event, *competing = (self.level(outcome, label) for label in kind.labels)
+            time = self.variable(kind.time)
+            kind = replace(kind, time=time, censored=censored, event=event, competing=tuple(competing))
+        return replace(
+            study,
+            treatment=self.variable(study.treatment),
+            outcome=study.outcome and self.variable(study.outcome),
+            arms=tuple(self.level(study.treatment, arm) for arm in study.arms),
+            kind=kind,
+        )
+
+
+def part_levels(part: Numbers | Labels) -> list[str]:
+    """Every level of a covariate, the one without a feature too. A number has none."""
+    if isinstance(part, Labels):
+        return [*part.labels, *["other (rare)"] * bool(part.pooled), *["missing"] * part.blank]
+    return [f"{part.centre:g}", f"{part.centre + part.scale:g}"] if part.binary else []
+
+
+def _values(study: Study, encoding: Encoding) -> dict[str, list[str]]:
+    """The columns that the report shows, each with its labels."""
+    values = {part.name: part_levels(part) for part in encoding.parts} | {study.treatment: list(study.arms)}
+    if study.outcome is not None:
+        values[study.outcome] = []
+        if isinstance(kind := study.kind, Binary):
+            values[study.outcome] = [kind.no_event, kind.event]
+        elif isinstance(kind, TimeToEvent):
+            values |= {study.outcome: list(kind.labels), kind.time: []}
+    return values
+
+
+def _column(name: str, columns: Mapping[str, object]) -> str:
+    try:
+        return cells.find_column(name, columns)
+    except InputError as error:
+        raise InputError(
+            f"report.labels must name covariates, the treatment, the outcome or the time. {error}"
+        ) from None
