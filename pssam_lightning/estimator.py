@@ -111,6 +111,7 @@ class _Method(BaseEstimator):
         asked |= {"policy": settings.policy} if settings.policy != Policy() else {}
         arguments = ["X", *["y"] * has_outcome]
         for name, value in (options | asked).items():
+            value = value.item() if isinstance(value, np.generic) else value
             is_rows = name in ROLES and not (np.isscalar(value) or value is None)
             arguments.append(f"{name}={name if is_rows else repr(value)}")
         method = "fit_resample" if isinstance(self, Balancer) else "fit"

@@ -44,7 +44,8 @@ def characteristics(real: Cohort, encoding: Encoding, names: Names, columns: Seq
             lines += _levels(real, part, span, names)
         elif part.name in columns:
             values = cells.read_numbers(real.covariates.iloc[:, position])[0]
-            few = len(np.unique(values[~np.isnan(values)])) <= FEW_VALUES
+            seen = values[~np.isnan(values)]
+            few = len(np.unique(seen)) <= min(FEW_VALUES, len(seen) / FEW_VALUES)  # and not for want of rows
             lines += (_steps if few else _numbers)(real, values, span, names.variable(part.name))
     return lines
 

@@ -7,6 +7,7 @@ import numpy as np
 from pssam_lightning.core.types import Floats, Ints
 
 BALANCED = 0.1  # the customary limit of a standardised mean difference
+NO_SPREAD = 1e-6  # a standardised feature's rounding in single precision stays below this
 BLOCK_CELLS = 2**21
 
 Gaps = Sequence[tuple[int, int]]
@@ -61,13 +62,13 @@ def pooled_sd(x: Floats, t: Ints, weight: Floats | None = None, missing: Gaps = 
 def treated_sd(x: Floats, t: Ints, weight: Floats | None = None, missing: Gaps = ()) -> Floats:
     """The scale for an ATT, as in cobalt and MatchIt. Where the treated are all alike it is the pooled SD."""
     own = np.sqrt(arm_variances(x, (t > 0).astype(int), weight, missing)[1])
-    return np.where(own > 1e-6, own, pooled_sd(x, t, weight, missing))
+    return np.where(own > NO_SPREAD, own, pooled_sd(x, t, weight, missing))
 
 
 def smd(x: Floats, t: Ints, weight: Floats, scale: Floats, missing: Gaps = ()) -> Floats:
     """[arm - 1, feature]: each arm's mean less the control's, over `scale` if the feature has a spread."""
     means = arm_means(x, t, weight, missing)
-    return (means[1:] - means[0]) / np.where(scale > 1e-9, scale, 1)
+    return (means[1:] - means[0]) / np.where(scale > NO_SPREAD, scale, 1)
 
 
 def ks(score: Floats, t: Ints, weight: Floats, arm: int = 1) -> float:

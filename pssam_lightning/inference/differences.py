@@ -6,6 +6,7 @@ from scipy import stats
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.variance import Sampling
 
+ROUNDING = 1e-10  # of a correlation
 FEWEST_EXPECTED = 5  # in a cell of a two-by-two table, for the chi-squared approximation
 
 
@@ -55,8 +56,10 @@ def design_p_value(columns: Floats, t: Ints, weight: Floats, sampling: Sampling)
         for value in values.T:
             totals.append(np.mean(weight * arm * value))
             deviations.append(sampling.deviations(weight * (arm * value - totals[-1] / weight.mean())))
-    if not totals or not np.trace(covariance := np.inner(deviations, deviations)):
+    if not totals:
         return np.nan
+    if np.trace(covariance := np.inner(deviations, deviations)) < ROUNDING**2:  # every cluster is the same
+        return 1.0 if np.abs(totals).max() < ROUNDING else np.nan
     degrees = np.trace(covariance) ** 2 / np.sum(covariance**2)
     statistic = np.sum(np.square(totals)) / np.trace(covariance)
     return float(stats.f.sf(statistic, degrees, degrees * min(sampling.freedom, len(t) - 1)))

@@ -16,6 +16,8 @@ from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.inference.populations import ATE, ATT
 from pssam_lightning.report.text import with_minus
 
+LONGEST_WORD = 14
+
 
 @dataclass(frozen=True)
 class Row:
@@ -40,14 +42,21 @@ class Table:
 
     @property
     def longest_words(self) -> list[int]:
-        """In each column of numbers. A limit keeps its "to"."""
+        """In each column of numbers. A limit keeps its "to", and a long word of the header may break."""
         columns = zip(self.header[1:], *(row.cells for row in self.rows if row.cells), strict=True)
-        return [max(map(len, " ".join(column).replace(" to ", "_to ").split(" "))) for column in columns]
+        return [
+            max(min(_longest(head), LONGEST_WORD), _longest(" ".join(cells).replace(" to ", "_to ")))
+            for head, *cells in columns
+        ]
 
     def frame(self) -> pd.DataFrame:
         blank = [""] * (len(self.header) - 1)
         rows = [["  " * row.beneath + row.name, *(row.cells or blank)] for row in self.rows]
         return pd.DataFrame(rows, columns=self.header)
+
+
+def _longest(text: str) -> int:
+    return max(map(len, text.split(" ")))
 
 
 def _p(value: float) -> str:
@@ -95,7 +104,7 @@ def table_one(findings: Findings) -> Table:
         "Characteristic",
         *(f"{findings.arms[arm]} (n\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{sizes[arm]:,})" for arm in order),
     ]
-    header += [f"SMD {sample}" for sample in gaps] + ["p"] * tested
+    header += [f"SMD {sample}" if len(gaps) > 1 else "SMD" for sample in gaps] + ["p"] * tested
     return Table("Characteristics of each arm", header, rows, " ".join(_table_one_notes(findings, after)))
 
 

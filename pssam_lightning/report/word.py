@@ -21,8 +21,7 @@ from pssam_lightning.report.text import printable
 
 A4, MARGIN = (210, 297), 20  # millimetres
 TALLEST_FIGURE = 225  # leaves room for its caption
-DIGIT, LETTER, PADDING, NAMES = 1.6, 2.3, 4.5, 45  # of a table, in millimetres
-LONGEST_WORD = 14
+DIGIT, LETTER, PADDING, NAMES = 1.6, 2.3, 4.5, 38  # of a table, in millimetres
 NOTE, CELL, NUMBER = "Note", "Table text", "Table number"
 
 
@@ -114,7 +113,7 @@ def _add_table(document: Document, table: tables.Table) -> None:
     made = document.add_table(len(rows), len(table.header))
     whole = _text_width(document)
     needed, broken = _widths(table, whole)
-    shrink = min(1, (whole - NAMES * 2 / 3) / sum(needed))
+    shrink = min(1, (whole - NAMES * 3 / 4) / sum(needed))
     made.autofit, widths = False, [Mm(whole - shrink * sum(needed)), *(Mm(shrink * one) for one in needed)]
     for column, width in zip(made.columns, widths, strict=True):
         column.width = width
@@ -148,7 +147,7 @@ def _widths(table: tables.Table, whole: float) -> tuple[list[float], bool]:
             max(len(line) for text in own for line in _lines(text, broken).split("\n")) for own in columns
         ]
         widths = [
-            PADDING + max(DIGIT * line, LETTER * min(word, LONGEST_WORD))
+            PADDING + max(DIGIT * line, LETTER * word)
             for line, word in zip(lines, table.longest_words, strict=True)
         ]
         if sum(widths) + NAMES <= whole:

@@ -14,6 +14,12 @@ def test_a_sparse_table_has_an_exact_test_and_a_constant_has_none():
     assert np.isnan(differences.design_p_value(np.ones((50, 1)), t, np.ones(50), Sampling()))
 
 
+def test_visits_that_every_cluster_has_differ_by_nothing():
+    cluster, visit = np.divmod(np.arange(404), 4)
+    t, weight = (cluster < 37).astype(int), np.ones(404)
+    assert differences.design_p_value(np.eye(4)[visit], t, weight, Sampling(cluster)) == 1
+
+
 def test_the_test_for_a_design_keeps_its_level_where_pearsons_does_not():
     rng, cluster, rejected = np.random.default_rng(0), np.repeat(np.arange(60), 10), []
     for _ in range(200):
