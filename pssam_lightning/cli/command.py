@@ -1,14 +1,17 @@
 """What both commands share: the call to `hydra.main`, and the way from a failure to a message."""
 
+import _thread
 import argparse
 import io
 import json
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.config_search_path import ConfigSearchPath
@@ -50,6 +53,24 @@ def escaping() -> Iterator[None]:
         raise Escape from error
 
 
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in a finaliser, such as an old Trainer's, so it is sent again."""
+    report = sys.unraisablehook
+
+    def resend(failure: Any) -> None:
+        if failure.exc_type is KeyboardInterrupt:
+            threading.Timer(0.1, _thread.interrupt_main).start()
+        else:
+            report(failure)
+
+    sys.unraisablehook = resend
+    try:
+        yield
+    finally:
+        sys.unraisablehook = report
+
+
 def execute(command: str, task: Callable[[DictConfig], object]) -> int:
     """Run a command on `sys.argv`, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -60,7 +81,7 @@ def execute(command: str, task: Callable[[DictConfig], object]) -> int:
     OmegaConf.register_new_resolver("json", json.loads, replace=True)
     try:
         # Without HYDRA_FULL_ERROR, Hydra prints a failure its own way and exits.
-        with UNTIL_EXIT, env_override({"HYDRA_FULL_ERROR": "1"}):
+        with UNTIL_EXIT, interruptible(), env_override({"HYDRA_FULL_ERROR": "1"}):
             overrides, flags = _arguments(command)
             if set(flags) - {"--multirun"} in ({"-h"}, {"--help"}):
                 return _help(command, overrides)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pssam_lightning.cli.command import interruptible
 from pssam_lightning.errors import InputError
 from pssam_lightning.runs.folder import locked, new_run
 
@@ -125,3 +126,18 @@ def test_a_file_that_appears_during_a_run_is_kept(tmp_path):
             path.write_text(path.parent.name)
     assert (tmp_path / "effects.csv").read_text() == tmp_path.name
     assert not (tmp_path / "metrics.json").exists()
+
+
+def test_a_ctrl_c_that_lands_in_a_finaliser_still_interrupts():
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), interruptible():
+            Interrupted()
+            for _ in range(500):
+                time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, before)
