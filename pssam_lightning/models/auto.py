@@ -104,7 +104,7 @@ class BlendLearner(Learner):
         for place, rows in zip(places, held_out, strict=True):
             outcomes = np.concatenate(predicted[place])
             weights = outcome_weights(outcomes, rows.t, rows.y, rows.weight, prior)
-            blend.weights[place] = torch.from_numpy(weights)
+            blend.mixes.weights[place] = torch.from_numpy(weights)
             blended.append(outcomes @ weights)
             if start is None and self.settings.trees:
                 each += self._trees(blend.take(place), folds[place], rows.y - own_arm(blended[-1], rows.t))
@@ -150,14 +150,14 @@ class BlendLearner(Learner):
         numbers = np.repeat(np.arange(len(predicted)), list(map(len, predicted)))
         kinds, prior = ((FittedHazards, FittedPursuit), TIMED) if self.timed else ((FittedAdditive,), SHRUNK)
         shrunk = [isinstance(one, kinds) for one in blend.candidates.values()]
-        parts = np.vstack([blend.weights[place.start].numpy(), np.eye(len(shrunk))[shrunk]])
+        parts = np.vstack([blend.mixes.weights[place.start].numpy(), np.eye(len(shrunk))[shrunk]])
         for arm in range(1, self.task.arms):
             pair = (rows.t == 0) | (rows.t == arm)
             rivals = (each[pair, arm] - each[pair, 0])[:, shrunk]
             chance = pair_propensity(rows.chances[pair].astype(float), arm)
             columns = rows.t[pair] == arm, rows.y[pair], chance, numbers[pair], rows.weight[pair]
             mix, constant = effect_mix(outcomes[pair][:, [0, arm]], rivals, (prior,) * sum(shrunk), *columns)
-            blend.effect_weights[place, arm - 1] = torch.from_numpy(mix @ parts)
+            blend.mixes.effect_weights[place, arm - 1] = torch.from_numpy(mix @ parts)
             blend.mixes.constants[place, arm - 1] = constant
 
     def restore(self, state: State) -> "Blend":
@@ -185,14 +185,6 @@ class Blend(Fitted):
     features: Tensor | None  # [fold, feature]; None unless the table is wide
     trees: Boosted | None = None
 
-    @property
-    def weights(self) -> Tensor:
-        return self.mixes.weights
-
-    @property
-    def effect_weights(self) -> Tensor:
-        return self.mixes.effect_weights
-
     def each_candidate(self, x: Tensor, propensity: Tensor) -> Tensor:
         """[fold, row, arm, candidate]"""
         narrow = x if self.features is None else x.take_along_dim(self.features[:, None], 2)
@@ -203,13 +195,15 @@ class Blend(Fitted):
         return torch.stack(each, 3)
 
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
-        each = self.each_candidate(x, propensity)
-        outcomes = (each * self.weights[:, None, None]).sum(3)
+        return self.blended(self.each_candidate(x, propensity), x, propensity)
+
+    def blended(self, each: Tensor, x: Tensor, propensity: Tensor) -> Tensor:
+        """The prediction, from what `each_candidate` gave for these rows."""
+        weights, effect_weights, constants = self.mixes
+        outcomes = (each * weights[:, None, None]).sum(3)
         if self.trees is not None:
             outcomes = outcomes + self.trees.share[:, None, None] * self.trees.predict(x)
-        effects = (effects_of(each.mT).mT * self.effect_weights[:, None]).sum(3) + self.mixes.constants[
-            :, None
-        ]
+        effects = (effects_of(each.mT).mT * effect_weights[:, None]).sum(3) + constants[:, None]
         changes = effects - effects_of(outcomes)
         return self.task.outcome.bounded(with_effects(outcomes, changes, propensity))
 
@@ -231,7 +225,7 @@ class Blend(Fitted):
         return parts | self.mixes._asdict()
 
     def tables(self, folds: Sequence[Fold]) -> dict[str, pd.DataFrame]:
-        weights, effect_weights = self.weights[0].numpy(), self.effect_weights[0].numpy().mean(0)
+        weights, effect_weights = self.mixes.weights[0].numpy(), self.mixes.effect_weights[0].numpy().mean(0)
         table = {
             "Candidate": [*self.candidates, "constant effect"],
             "Weight in the outcome": [*weights, 0.0],

@@ -37,12 +37,16 @@ class Uncertainty:
 
     def variances(self, outcome: Fitted, x: Tensor, propensity: Tensor, one_fold: bool) -> Tensor:
         """[row, arm - 1], of the folds' mean or of `one_fold`. Both arguments have an axis of folds."""
-        effects = effects_of(outcome.predict(x, propensity))
-        own = JACKKNIFE_WEIGHT * jackknife(effects) + one_fold * effects.var(0, correction=0)
+        disagreement: Tensor | float = 0.0
         if isinstance(outcome, Blend):
-            each = effects_of(outcome.each_candidate(x, propensity).mean(0).mT)  # [row, candidate, arm - 1]
-            weights = outcome.weights.mean(0)[:, None]
-            own = own + (weights * (each - (weights * each).sum(1, keepdim=True)) ** 2).sum(1)
+            candidates = outcome.each_candidate(x, propensity)
+            effects = effects_of(outcome.blended(candidates, x, propensity))
+            each = effects_of(candidates.mean(0).mT)  # [row, candidate, arm - 1]
+            weights = outcome.mixes.weights.mean(0)[:, None]
+            disagreement = (weights * (each - (weights * each).sum(1, keepdim=True)) ** 2).sum(1)
+        else:
+            effects = effects_of(outcome.predict(x, propensity))
+        own = JACKKNIFE_WEIGHT * jackknife(effects) + one_fold * effects.var(0, correction=0) + disagreement
         shared, average, usual = torch.tensor(
             [self.shared, self.average, self.information], dtype=torch.float64
         )
