@@ -66,7 +66,7 @@ def judged(fit: Fit, study: Study, rows: pd.DataFrame, truth: np.ndarray) -> dic
         return float(np.mean(net * chosen_arms(tree, x)))
 
     targeting = Targeting(fit.crossfit, 1, 1)
-    found = targeting.variation_p_value() < 0.05, *(one.low > 0 for one in targeting.areas().values())
+    found = targeting.variation_p_value < 0.05, *(one.low > 0 for one in targeting.areas.values())
     low, high = model.predict_intervals(rows)[:, 0].T
     return {
         **dict(zip(("covered", "score"), interval_scores(low, high, truth), strict=True)),

@@ -19,7 +19,6 @@ from pssam_lightning.analysis.findings import Findings, analyse, warnings_of
 from pssam_lightning.analysis.policy import learn_rule
 from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
-from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.analysis.tuning import effect_score
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.datasets.table import TableDataModule
@@ -270,7 +269,7 @@ class EffectEstimator(_Method):
     @property
     def curves_(self) -> pd.DataFrame:
         """For a time to event, each arm's adjusted risk over time, as in tables/curves.csv."""
-        if (survival := Survival.of(self._result().first)) is None:
+        if (survival := self._result().first.survival) is None:
             raise AttributeError("Curves need a time to event, and cross-fitting. Fit with time=.")
         return survival.curves_table(self.study_)
 

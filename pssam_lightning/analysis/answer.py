@@ -9,12 +9,12 @@ from pssam_lightning.analysis.wording import Units, gap, percent, plural
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
+from pssam_lightning.data.tables.limits import FEW_EVENTS
 from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.inference.crossfit import CrossFit, Support
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 
 DOMINANT_ROW = 0.2  # of an estimate's variance
-FEW_EVENTS = 10
 FEW_ROWS = 30
 AFTER = {"matched": "matching", "weighted": "weighting", "augmented": "augmentation"}
 

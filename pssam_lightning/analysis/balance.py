@@ -18,7 +18,7 @@ from pssam_lightning.inference.balance import (
     pair_propensity,
     smd,
 )
-from pssam_lightning.inference.populations import ATE, ATT
+from pssam_lightning.inference.populations import ATT
 
 EDGES = np.linspace(0, 1, 26)
 
@@ -60,7 +60,7 @@ def balance(fit: Fit, arm: int = 1) -> Balance:
     table = {
         "feature": features.names,
         "kind": features.kinds,
-        "pooled_sd": smd_scale(fit, ATE) * features.scale,
+        "pooled_sd": fit.pooled_sd * features.scale,
     }
     table["control_sd"], table["treated_sd"] = np.sqrt(variances[pair]) * features.scale
     gaps_by_arm = np.zeros((2, len(scale)), int)
@@ -94,7 +94,7 @@ def balance(fit: Fit, arm: int = 1) -> Balance:
         )
     if fit.outcomes is not None:
         for name, weight in (("att_smd_before", real.weight), ("att_smd_weighted", support.weights(ATT))):
-            table[name] = smd(real.x, real.t, weight, smd_scale(fit, ATT), missing)[arm - 1]
+            table[name] = smd(real.x, real.t, weight, fit.treated_sd, missing)[arm - 1]
     return Balance(pd.DataFrame(table), pd.DataFrame(summary), histograms)
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from pssam_lightning.analysis.features import covariate_groups, named_covariates
 from pssam_lightning.analysis.results import Fit
-from pssam_lightning.analysis.targeting import Targeting
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference import heterogeneity
 from pssam_lightning.inference.crossfit import CrossFit
@@ -48,21 +47,17 @@ class Benefit:
 
 
 def benefit(fit: Fit, outcomes: Floats, arm: int = 1) -> Benefit:
-    encoding, real, crossfit, outcomes = (
-        fit.replicate.encoding,
-        fit.replicate.train,
-        fit.crossfit,
-        outcomes[:, [0, arm]],
-    )
+    encoding, real, crossfit = fit.replicate.encoding, fit.replicate.train, fit.crossfit
+    outcomes = outcomes[:, [0, arm]]
     predicted = outcomes[:, 1].astype(float) - outcomes[:, 0]
     folds = np.zeros(len(predicted), int) if fit.folds is None else fit.folds
-    ranks = heterogeneity.fold_ranks(outcomes, folds)
+    ranks = fit.targeting[arm].ranks if crossfit else heterogeneity.fold_ranks(outcomes, folds)
     percentiles = pd.DataFrame({"percentile": PERCENTILES, "effect": np.percentile(predicted, PERCENTILES)})
 
     report, subgroups, p = fit.model.settings.report, [], None
     if crossfit:
-        targeting = Targeting(crossfit, arm, report.sign)
-        p = targeting.variation_p_value()
+        targeting = fit.targeting[arm]
+        p = targeting.variation_p_value
         for name in named_covariates("report.subgroups", report.subgroups, encoding.columns):
             groups = covariate_groups(encoding, real.covariates, encoding.columns.index(name))
             subgroups.append(_grouping(name, *groups, crossfit, arm, predicted))
@@ -70,7 +65,7 @@ def benefit(fit: Fit, outcomes: Floats, arm: int = 1) -> Benefit:
         return Benefit(percentiles, None, pd.DataFrame(), None, subgroups, p)
     quintiles, areas, curves = None, pd.DataFrame(), pd.DataFrame()
     if crossfit:
-        areas = pd.DataFrame([{"area": name} | asdict(one) for name, one in targeting.areas().items()])
+        areas = pd.DataFrame([{"area": name} | asdict(one) for name, one in targeting.areas.items()])
         curves = targeting.curves()
         fifths = ((ranks + 0.5) * 5).astype(int)
         quintiles = _grouping("Quintile of predicted effect", fifths, QUINTILES, crossfit, arm, predicted, p)
@@ -92,10 +87,8 @@ def _grouping(
 ) -> Grouping:
     """Unless `p` is given, the groups are tested for equal effects, if each has enough events."""
     scores, sample, arms = crossfit.scores(crossfit.lead), crossfit.sample, crossfit.arms
-    cells, seen = (
-        (arms * groups + sample.t)[sample.observed],
-        crossfit.outcome.events(sample)[sample.observed],
-    )
+    cells = (arms * groups + sample.t)[sample.observed]
+    seen = crossfit.outcome.events(sample)[sample.observed]
     sizes, events = (
         np.bincount(cells, y, arms * len(labels)).reshape(-1, arms)[:, [0, arm]] for y in (None, seen)
     )

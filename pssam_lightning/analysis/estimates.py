@@ -60,9 +60,8 @@ def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Line]:
         estimand = effect if kept == wanted else f"Effect in the {kept:,} of {wanted:,} {whom} that matched"
         outcomes = crossfit.adjusted_outcomes(effect)[seen]
         if matched := matched_effect(t, y, outcomes, used, settings.matching.replace, strata):
-            if (
-                kept == wanted
-            ):  # the correction's own error is not in that variance, and can be the larger part
+            if kept == wanted:
+                # The correction's own error is not in that variance, and can be the larger part.
                 matched = normal_interval(matched.value, max(matched.se, crossfit.effect(effect).se))
             scale = (treated_sd if effect == ATT else pooled_sd)(x, t)
             gaps = smd(x, t, np.sum([way.weight for way in used], axis=0), scale)
@@ -87,9 +86,9 @@ def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
             robust = {"Doubly robust, no augmentation": plain} | robust
 
     rows, (low, high) = [], crossfit.outcome.limits
+    crude = Line("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))
     for effect in crossfit.estimands:
-        found = [Line("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))]
-        found += [matched[effect]] if effect in matched else []
+        found = [crude, matched[effect]] if effect in matched else [crude]
         found.append(Line("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
         for method, source in robust.items():
             scores = source.scores(effect)

@@ -18,7 +18,6 @@ from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
 from pssam_lightning.analysis.support import regions_table, support_warnings, verdict
-from pssam_lightning.analysis.survival import Survival
 from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
 from pssam_lightning.core.study import Study
@@ -109,8 +108,8 @@ def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, 
         found += answer.balance_warnings(own, study.outcome is not None, versus)
     if fit.crossfit:
         found += answer.precision_warnings(study, fit.replicate.train, fit.crossfit)
-    if survival := Survival.of(fit):
-        found += survival.warnings(study)
+    if fit.survival:
+        found += fit.survival.warnings(study)
     return tuple(dict.fromkeys([*found, *study.warnings, *result.warnings]))
 
 
@@ -127,7 +126,7 @@ def analyse(result: Result) -> Findings:
             else {}
         ),
         "regions": regions_table(study, fit.replicate.encoding, fit.support),
-        **(survival.tables(study) if (survival := Survival.of(fit)) else {}),
+        **(fit.survival.tables(study) if fit.survival else {}),
         **({"policy": result.rule.table()} if result.rule else {}),
         "rows": rows_table(study, fit.replicate),
         **({"outcomes": outcomes_table(study, fit.replicate.train)} if study.outcome is not None else {}),
@@ -193,8 +192,8 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
     if crossfit := fit.crossfit:
         finding = answer.effect_finding(study, crossfit, units, arm)
         tables["estimates"] = estimates.estimates_table(fit, crossfit, arm)
-        if survival := Survival.of(fit):
-            tables["horizon"] = survival.horizon_table(arm)
+        if fit.survival:
+            tables["horizon"] = fit.survival.horizon_table(arm)
         else:
             tables[f"{study.kind.average}s"] = estimates.means_table(crossfit, arm)
         tables["sensitivity"] = sensitivity_table(crossfit, arm)

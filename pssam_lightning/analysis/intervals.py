@@ -48,8 +48,8 @@ def out_of_fold_intervals(fit: Fit, model: Model) -> Floats | None:
         return None
     x = fit.replicate.train.x
     if len(x) <= MOST_EXACT_ROWS:
-        return model.intervals(fit.outcomes, model.variances(x, one_fold=True))
+        return model.intervals(fit.outcomes, model.outcomes_and_variances(x, one_fold=True)[1])
     rows, columns = scan_rows(fit.replicate.train), np.hstack([x, fit.propensity], dtype=np.float32)
-    logs = np.log(model.variances(x[rows], one_fold=True).clip(1e-300))
+    logs = np.log(model.outcomes_and_variances(x[rows], one_fold=True)[1].clip(1e-300))
     tree = DecisionTreeRegressor(min_samples_leaf=LEAF_ROWS, random_state=0).fit(columns[rows], logs)
     return model.intervals(fit.outcomes, np.exp(tree.predict(columns)).reshape(len(x), -1))

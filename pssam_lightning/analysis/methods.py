@@ -5,12 +5,14 @@ from importlib.metadata import version
 
 import numpy as np
 
-from pssam_lightning.analysis import survival
 from pssam_lightning.analysis.estimates import has_matched_estimate, was_augmented
 from pssam_lightning.analysis.features import named_covariates
 from pssam_lightning.analysis.results import Fit, Result
 from pssam_lightning.analysis.wording import listing, percent, plural
 from pssam_lightning.core.outcome import Binary
+from pssam_lightning.core.study import Study
+from pssam_lightning.core.survival import COMPETING, TimeToEvent
+from pssam_lightning.inference.censoring import LEAST_FOLLOWED
 from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.settings import Matching
@@ -45,8 +47,8 @@ def paragraph(result: Result, support: Support) -> str:
         total = sum(gone.total for gone in study.exclusions)
         reasons = listing([f"{gone.total:,} {_because(gone.reason)}" for gone in study.exclusions])
         parts.append(f"Before that we left out {plural(total, 'row')}: {reasons}.")
-    if followed := survival.methods(study, fit):
-        parts += followed
+    if isinstance(study.kind, TimeToEvent):
+        parts += _follow_up(study, study.kind, fit)
     elif study.outcome is not None:
         unit = f" ({settings.report.unit})" if settings.report.unit else ""
         detail = f" = {study.kind.event}" if isinstance(study.kind, Binary) else unit
@@ -73,6 +75,37 @@ def _because(reason: str) -> str:
     if reason.startswith("not "):
         return f"that did not meet {reason.removeprefix('not ')}"
     return f"with {'a ' * reason.startswith('missing')}{reason}"
+
+
+def _follow_up(study: Study, outcome: TimeToEvent, fit: Fit) -> list[str]:
+    real = fit.replicate.train
+    time, status = real.follow_up
+    parts = [
+        f"The outcome was the time ({outcome.time}) to {study.outcome} = {outcome.event}, up to a horizon of "
+        f"{outcome.horizon:,.10g}. By then {outcome.events(real).sum():,.0f} rows had the event and "
+        f"{outcome.lost(real).sum():,} were censored."
+    ]
+    if outcome.competing:
+        parts.append(
+            f"Another {np.sum((status >= COMPETING) & (time <= outcome.horizon)):,} had a competing event "
+            f"({study.outcome} = {listing(outcome.competing)}), so risks are cumulative incidences, and the "
+            "restricted mean counts time after such an event as free of the event of interest."
+        )
+    measure = "risk at the horizon" if outcome.is_risk else "restricted mean survival time"
+    parts.append(
+        "We assumed that censoring was independent of the time and kind of event, given the covariates and "
+        f"the arm. The hazards of each cause and of censoring were modelled over {len(outcome.grid)} "
+        "intervals by blends of linear models and neural networks. Each row's outcome was replaced by a "
+        f"doubly robust pseudo-outcome of the {measure}, with the chance of remaining uncensored taken as at "
+        f"least {LEAST_FOLLOWED}."
+    )
+    if fit.crossfit:
+        parts.append(
+            "Adjusted curves are doubly robust risks at each time, made monotone by isotonic regression, "
+            "with pointwise intervals. The hazard ratio, a secondary figure, is from a weighted Cox model up "
+            "to the horizon, with a robust variance."
+        )
+    return parts
 
 
 def smd_scale_name(support: Support) -> str:

@@ -7,8 +7,6 @@ import numpy as np
 from pssam_lightning.analysis.accuracy import accuracy
 from pssam_lightning.analysis.results import Fit
 from pssam_lightning.analysis.samples import samples, smd_scale
-from pssam_lightning.analysis.survival import Survival
-from pssam_lightning.analysis.targeting import Targeting
 from pssam_lightning.core.folds import fold_of
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
@@ -32,7 +30,7 @@ def fit_metrics(fit: Fit, study: Study, rule: Rule | None = None) -> dict[str, f
     if real.cluster is not None:
         metrics["clusters"] = float(len(np.unique(real.cluster)))
     if crossfit := fit.crossfit:
-        metrics |= _effects(fit, crossfit, study) | _targeting(fit, crossfit, study)
+        metrics |= _effects(fit, crossfit, study) | _targeting(fit, study)
     if rule:
         metrics |= _flat("policy_gain", rule.gain)
     if fit.outcomes is not None:
@@ -56,7 +54,7 @@ def _flat(name: str, estimate: Estimate) -> dict[str, float]:
 def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
     metrics: dict[str, float] = {}
     plain = fit.unaugmented_crossfit if fit.model.settings.augment.active else None
-    survival = Survival.of(fit)
+    survival = fit.survival
     for population in crossfit.estimands:
         (key, prefix), scores = KEYS[population], crossfit.scores(population)
         for arm in range(1, crossfit.arms):
@@ -64,7 +62,7 @@ def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
             estimates |= {prefix + name: mean for name, mean in crossfit.means(population, arm).items()}
             if survival:
                 estimates |= {prefix + name: one for name, one in survival.estimates(population, arm).items()}
-                if population == crossfit.lead and (ratio := survival.hazard_ratio(arm)):
+                if population == crossfit.lead and (ratio := survival.hazard_ratios[arm]):
                     estimates["hazard_ratio"] = ratio
             if plain and population != OVERLAP:
                 estimates[f"{key}_unaugmented"] = plain.effect(population, arm)
@@ -80,13 +78,12 @@ def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
     }
 
 
-def _targeting(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
+def _targeting(fit: Fit, study: Study) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    for arm in range(1, crossfit.arms):
-        targeting = Targeting(crossfit, arm, fit.model.settings.report.sign)
-        for name, estimate in targeting.areas().items():
+    for arm, targeting in fit.targeting.items():
+        for name, estimate in targeting.areas.items():
             metrics |= _flat(arm_key(name, study, arm), estimate)
-        metrics[f"{arm_key('variation', study, arm)}_p"] = targeting.variation_p_value()
+        metrics[f"{arm_key('variation', study, arm)}_p"] = targeting.variation_p_value
     return metrics
 
 

@@ -6,10 +6,14 @@ from functools import cached_property
 import pandas as pd
 
 from pssam_lightning.analysis.names import Names
+from pssam_lightning.analysis.survival import Survival
+from pssam_lightning.analysis.targeting import Targeting
 from pssam_lightning.augment.matching import Matched
 from pssam_lightning.core.study import Study
+from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.replicate import Replicate
+from pssam_lightning.inference.balance import pooled_sd, treated_sd
 from pssam_lightning.inference.basis import Basis, find_bases
 from pssam_lightning.inference.crossfit import CrossFit, Support
 from pssam_lightning.inference.overlap import Overlap, judge_overlap
@@ -64,6 +68,31 @@ class Fit:
         if self.unaugmented is self.outcomes:
             return self.crossfit
         return self.crossfit.with_outcomes(self.unaugmented, self.each_fold_unaugmented)
+
+    @cached_property
+    def survival(self) -> Survival | None:
+        """None for another kind of outcome, and without cross-fitting."""
+        outcome = self.model.task.outcome
+        if self.crossfit is None or self.curves is None or not isinstance(outcome, TimeToEvent):
+            return None
+        return Survival(self.crossfit, outcome, self.curves)
+
+    @cached_property
+    def targeting(self) -> dict[int, Targeting]:
+        """By arm, against the control. Empty without cross-fitting."""
+        crossfit, sign = self.crossfit, self.model.settings.report.sign
+        return {arm: Targeting(crossfit, arm, sign) for arm in range(1, crossfit.arms)} if crossfit else {}
+
+    @cached_property
+    def pooled_sd(self) -> Floats:
+        """Of each feature, before adjustment."""
+        real = self.replicate.train
+        return pooled_sd(real.x, real.t, real.weight, self.replicate.encoding.layout.missing)
+
+    @cached_property
+    def treated_sd(self) -> Floats:
+        real = self.replicate.train
+        return treated_sd(real.x, real.t, real.weight, self.replicate.encoding.layout.missing)
 
     @property
     def support(self) -> Support:

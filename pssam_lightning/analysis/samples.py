@@ -5,13 +5,11 @@ from dataclasses import replace
 from pssam_lightning.analysis.results import Fit
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats
-from pssam_lightning.inference.balance import pooled_sd, treated_sd
 from pssam_lightning.inference.populations import ATT
 
 
 def smd_scale(fit: Fit, population: str) -> Floats:
-    real, spread = fit.replicate.train, treated_sd if population == ATT else pooled_sd
-    return spread(real.x, real.t, real.weight, fit.replicate.encoding.layout.missing)
+    return fit.treated_sd if population == ATT else fit.pooled_sd
 
 
 def samples(fit: Fit) -> dict[str, Sample]:

@@ -1,4 +1,4 @@
-"""What a time to event adds: both measures, curves, numbers at risk, a hazard ratio, and words for them."""
+"""What a time to event adds: both measures, curves, numbers at risk, a hazard ratio, and its warnings."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -8,13 +8,11 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 from scipy.optimize import isotonic_regression
 
-from pssam_lightning.analysis.answer import FEW_EVENTS
-from pssam_lightning.analysis.results import Fit
-from pssam_lightning.analysis.wording import listing, percent
+from pssam_lightning.analysis.wording import percent
 from pssam_lightning.core.study import Study
-from pssam_lightning.core.survival import COMPETING, TimeToEvent
+from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
-from pssam_lightning.data.tables.limits import MIN_AT_RISK
+from pssam_lightning.data.tables.limits import FEW_EVENTS, MIN_AT_RISK
 from pssam_lightning.inference.censoring import LEAST_FOLLOWED
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.incidence import Incidence, hazard_ratio
@@ -30,31 +28,24 @@ class Survival:
     outcome: TimeToEvent
     curves: Curves
 
-    @classmethod
-    def of(cls, fit: Fit) -> "Survival | None":
-        """None for another kind of outcome, and without cross-fitting."""
-        outcome = fit.model.task.outcome
-        if fit.crossfit is None or fit.curves is None or not isinstance(outcome, TimeToEvent):
-            return None
-        return cls(fit.crossfit, outcome, fit.curves)
-
     def measure(self, name: str) -> CrossFit:
         """The measure that wasn't chosen has the hazards as its outcome model."""
         return self.crossfit if name == self.outcome.measure else self._other
 
     @cached_property
     def _other(self) -> CrossFit:
-        outcome, curves = (
-            replace(self.outcome, measure="rmst" if self.outcome.is_risk else "risk"),
-            self.curves,
-        )
+        outcome = replace(self.outcome, measure="rmst" if self.outcome.is_risk else "risk")
+        curves = self.curves
         predictions = outcome.value(curves.predicted), outcome.value(curves.each_fold)
         sample = replace(self.crossfit.sample, y=curves.pseudo.of(outcome))
         return self.crossfit.with_outcomes(*predictions, sample=sample, outcome=outcome)
 
-    def hazard_ratio(self, arm: int) -> Estimate | None:
-        crossfit = self.crossfit
-        return hazard_ratio(crossfit.sample, crossfit.weights(crossfit.lead), self.outcome.horizon, arm)
+    @cached_property
+    def hazard_ratios(self) -> dict[int, Estimate | None]:
+        """By arm, against the control, in the population that leads."""
+        crossfit, horizon = self.crossfit, self.outcome.horizon
+        weights = crossfit.weights(crossfit.lead)
+        return {arm: hazard_ratio(crossfit.sample, weights, horizon, arm) for arm in range(1, crossfit.arms)}
 
     def estimates(self, population: str, arm: int) -> dict[str, Estimate]:
         found: dict[str, Estimate] = {}
@@ -71,7 +62,7 @@ class Survival:
         rows = [
             (effect, *one) for effect in crossfit.estimands for one in self.estimates(effect, arm).items()
         ]
-        rows += [(crossfit.lead, "hazard_ratio", ratio)] if (ratio := self.hazard_ratio(arm)) else []
+        rows += [(crossfit.lead, "hazard_ratio", ratio)] if (ratio := self.hazard_ratios[arm]) else []
         tests = {
             (effect, f"{name}_difference"): self.measure(name).scores(effect).p_value(arm)
             for effect in crossfit.estimands
@@ -163,36 +154,3 @@ class Survival:
                 "the hazard model, and its interval may be too narrow. Choose an earlier dataset.horizon."
             )
         return found
-
-
-def methods(study: Study, fit: Fit) -> list[str]:
-    if not isinstance(outcome := study.kind, TimeToEvent):
-        return []
-    real = fit.replicate.train
-    time, status = real.follow_up
-    parts = [
-        f"The outcome was the time ({outcome.time}) to {study.outcome} = {outcome.event}, up to a horizon of "
-        f"{outcome.horizon:,.10g}. By then {outcome.events(real).sum():,.0f} rows had the event and "
-        f"{outcome.lost(real).sum():,} were censored."
-    ]
-    if outcome.competing:
-        parts.append(
-            f"Another {np.sum((status >= COMPETING) & (time <= outcome.horizon)):,} had a competing event "
-            f"({study.outcome} = {listing(outcome.competing)}), so risks are cumulative incidences, and the "
-            "restricted mean counts time after such an event as free of the event of interest."
-        )
-    measure = "risk at the horizon" if outcome.is_risk else "restricted mean survival time"
-    parts.append(
-        "We assumed that censoring was independent of the time and kind of event, given the covariates and "
-        f"the arm. The hazards of each cause and of censoring were modelled over {len(outcome.grid)} "
-        "intervals by blends of linear models and neural networks. Each row's outcome was replaced by a "
-        f"doubly robust pseudo-outcome of the {measure}, with the chance of remaining uncensored taken as at "
-        f"least {LEAST_FOLLOWED}."
-    )
-    if fit.crossfit:
-        parts.append(
-            "Adjusted curves are doubly robust risks at each time, made monotone by isotonic regression, "
-            "with pointwise intervals. The hazard ratio, a secondary figure, is from a weighted Cox model up "
-            "to the horizon, with a robust variance."
-        )
-    return parts

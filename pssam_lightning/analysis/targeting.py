@@ -28,7 +28,7 @@ class Targeting:
     sign: int
 
     @cached_property
-    def _ranks(self) -> Floats:
+    def ranks(self) -> Floats:
         return heterogeneity.fold_ranks(self.crossfit.outcomes[:, [0, self.arm]], self.crossfit.folds)
 
     @cached_property
@@ -41,8 +41,9 @@ class Targeting:
         scores = self.crossfit.scores(self.crossfit.widest)
         arms = self.sign * scores.against_control(self.arm)
         # These scores weight the rows unlike the model does, which leaves about half the shared noise.
-        return Ranking(scores, arms, self.sign * self._ranks, 1 + self._noise / 2)
+        return Ranking(scores, arms, self.sign * self.ranks, 1 + self._noise / 2)
 
+    @cached_property
     def areas(self) -> dict[str, Estimate]:
         return {"autoc": self._ranking.autoc(), "qini": self._ranking.qini()}
 
@@ -52,12 +53,13 @@ class Targeting:
         qini = toc.mul(SHARES, axis=0).set_axis(["qini", "qini_low", "qini_high"], axis=1)
         return pd.concat([pd.DataFrame({"share": SHARES}), toc, qini], axis=1)
 
+    @cached_property
     def variation_p_value(self) -> float:
         """Simes' combination of two tests: by the model's ranking, and by each covariate without a model."""
         crossfit = self.crossfit
         # Any weighting of a constant effect is that effect, and these scores have the least noise.
         scores, rows = crossfit.scores(OVERLAP), scan_rows(crossfit.sample)
-        by_rank = heterogeneity.rank_p_value(scores, self._ranks, self.arm, 1 + self._noise)
+        by_rank = heterogeneity.rank_p_value(scores, self.ranks, self.arm, 1 + self._noise)
         sample, expected = crossfit.sample.take(rows), crossfit.expected_outcomes[rows]
         columns = np.column_stack([sample.x, expected])
         modifiers = Modifiers(columns, scores.influence(self.arm)[rows], scores.weight[rows], sample.cluster)

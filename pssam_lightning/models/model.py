@@ -58,12 +58,11 @@ class Model:
             stacked = rows.expand(len(self.propensity), -1, -1)
             return outcome.predict(stacked, self.propensity.predict(stacked).float()).mean(0, keepdim=True)
 
-        outcomes = apply(predict, [x])[0]
-        return outcomes if self.extent is None else self.extent.tamed(outcomes, x)
+        return self._tamed(apply(predict, [x])[0], x)
 
     @torch_defaults()
-    def variances(self, x: Floats, one_fold: bool = False) -> Floats:
-        """[row, arm - 1]: of the effects of encoded rows, by the folds' mean or by `one_fold`."""
+    def outcomes_and_variances(self, x: Floats, one_fold: bool = False) -> tuple[Floats, Floats]:
+        """`mean_outcomes`, and the variances [row, arm - 1] of the mean's effects or of `one_fold`'s."""
         outcome, uncertainty = self._outcome(), self.uncertainty
         if uncertainty is None:
             raise InputError(
@@ -73,9 +72,13 @@ class Model:
         def predict(rows: Tensor) -> Tensor:
             stacked = rows.expand(len(self.propensity), -1, -1)
             propensity = self.propensity.predict(stacked).float()
-            return uncertainty.variances(outcome, stacked, propensity, one_fold)[None]
+            return torch.cat(uncertainty.predict(outcome, stacked, propensity, one_fold), 1)[None]
 
-        return apply(predict, [x])[0]
+        outcomes, variances = np.hsplit(apply(predict, [x])[0], [self.task.arms])
+        return self._tamed(outcomes, x), variances
+
+    def _tamed(self, outcomes: Floats, x: Floats) -> Floats:
+        return outcomes if self.extent is None else self.extent.tamed(outcomes, x)
 
     def intervals(self, outcomes: Floats, variances: Floats, level: float = 0.95) -> Floats:
         """[row, arm - 1, low or high]. None passes the effects that the outcome's range allows."""
@@ -105,8 +108,7 @@ class Model:
     @torch_defaults()
     def predict_intervals(self, covariates: Any, level: float = 0.95) -> Floats:
         """[row, arm - 1, low or high]"""
-        x = self.encoding.transform(covariates)
-        return self.intervals(self.mean_outcomes(x), self.variances(x), level)
+        return self.intervals(*self.outcomes_and_variances(self.encoding.transform(covariates)), level)
 
     @torch_defaults()
     def predict_spread(self, covariates: Any, draws: int) -> Floats:

@@ -35,20 +35,26 @@ class Uncertainty:
     average: list[float]  # the variance of the average effect
     information: list[float]  # its mean over the rows
 
-    def variances(self, outcome: Fitted, x: Tensor, propensity: Tensor, one_fold: bool) -> Tensor:
-        """[row, arm - 1], of the folds' mean or of `one_fold`. Both arguments have an axis of folds."""
+    def predict(
+        self, outcome: Fitted, x: Tensor, propensity: Tensor, one_fold: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The folds' mean outcomes, and the variances [row, arm - 1] of its effects or of `one_fold`'s.
+
+        Both tensors that it takes have an axis of folds.
+        """
         disagreement: Tensor | float = 0.0
         if isinstance(outcome, Blend):
             candidates = outcome.each_candidate(x, propensity)
-            effects = effects_of(outcome.blended(candidates, x, propensity))
+            outcomes = outcome.blended(candidates, x, propensity)
             each = effects_of(candidates.mean(0).mT)  # [row, candidate, arm - 1]
             weights = outcome.mixes.weights.mean(0)[:, None]
             disagreement = (weights * (each - (weights * each).sum(1, keepdim=True)) ** 2).sum(1)
         else:
-            effects = effects_of(outcome.predict(x, propensity))
+            outcomes = outcome.predict(x, propensity)
+        effects = effects_of(outcomes)
         own = JACKKNIFE_WEIGHT * jackknife(effects) + one_fold * effects.var(0, correction=0) + disagreement
         shared, average, usual = torch.tensor(
             [self.shared, self.average, self.information], dtype=torch.float64
         )
         thinness = x[0].square().mean(1, keepdim=True) + usual / information(propensity.mean(0))
-        return own + shared + UNSEEN_WEIGHT * average * thinness
+        return outcomes.mean(0), own + shared + UNSEEN_WEIGHT * average * thinness

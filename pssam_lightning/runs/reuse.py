@@ -10,7 +10,7 @@ import pandas as pd
 from pssam_lightning.analysis.accuracy import accuracy
 from pssam_lightning.analysis.metrics import arm_key
 from pssam_lightning.data.datasets.catalogue import datamodule
-from pssam_lightning.data.datasets.table import find_column
+from pssam_lightning.data.tables.cells import find_column
 from pssam_lightning.data.tables.reading import read_table
 from pssam_lightning.errors import InputError
 from pssam_lightning.runs import export, storage
@@ -67,8 +67,10 @@ def new_effects(
     model = saved.models[0]
     rows = read_table(data, model.encoding.columns, encoding, sheet)
     x = model.encoding.transform(rows)
-    outcomes = model.mean_outcomes(x)
-    intervals = model.intervals(outcomes, model.variances(x)) if model.uncertainty else None
+    outcomes, variances = (
+        model.outcomes_and_variances(x) if model.uncertainty else (model.mean_outcomes(x), None)
+    )
+    intervals = None if variances is None else model.intervals(outcomes, variances)
     effects = export.effect_columns(saved.study, outcomes, intervals)
     if draws is not None:
         for arm, spread in enumerate(model.predict_spread(rows, draws).T, 1):

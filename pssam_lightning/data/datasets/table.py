@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
-from pssam_lightning.data.tables.cells import find_column
 from pssam_lightning.data.tables.formats.grid import UNUSED_COLUMNS, UNUSED_ROWS, Request, Table
 from pssam_lightning.data.tables.joining import ROLES, join
 from pssam_lightning.data.tables.preparing import prepare
@@ -18,8 +17,6 @@ from pssam_lightning.data.tables.reading import read
 from pssam_lightning.data.tables.roles import Roles, assign_roles, named_columns
 from pssam_lightning.errors import InputError
 from pssam_lightning.settings.datasets import UserTable
-
-__all__ = ["TableDataModule", "find_column"]
 
 
 class TableDataModule(UserTable, CohortDataModule):

@@ -6,6 +6,7 @@ MIN_ROWS = 60
 MIN_ARM = 10
 MIN_CLUSTERS, MIN_ARM_CLUSTERS = 10, 4
 MIN_EVENTS = 10  # of a binary outcome, and as many rows without the event
+FEW_EVENTS = 10  # in one arm; fewer get a warning
 MIN_AT_RISK = 10  # in each arm at the horizon of a time to event
 
 FEW_LEVELS = 15  # numbers and text may mix in a category this small, as in 0, 1, 2, 3+
