@@ -6,7 +6,6 @@ from pssam_lightning.analysis.balance import Balance
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.support import verdict
 from pssam_lightning.analysis.wording import Units, gap, percent, plural
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables.limits import FEW_EVENTS
@@ -110,9 +109,9 @@ def precision_warnings(study: Study, real: Cohort, crossfit: CrossFit) -> list[s
         where = f"with {study.treatment} = {label}"
         if size < FEW_ROWS:
             warnings.append(f"Few rows: {size} {where}. The intervals may be too narrow.")
-        if isinstance(kind, Binary) and (count := int(min(events, size - events))) < FEW_EVENTS:
+        if kind.classes and (count := int(min(events, size - events))) < FEW_EVENTS:
             warnings.append(
-                f"Few events: {study.outcome} = {kind.event if count == events else kind.no_event} in "
+                f"Few events: {study.outcome} = {kind.classes[int(count == events)]} in "
                 f"{count} of the {size:,} rows {where}. The intervals may be too narrow."
             )
     return warnings

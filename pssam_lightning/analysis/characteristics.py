@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.analysis.features import FEW_VALUES
-from pssam_lightning.analysis.names import Names, part_levels
+from pssam_lightning.analysis.names import Names
 from pssam_lightning.analysis.wording import measured, percent
 from pssam_lightning.core.sample import Cohort, Sample
 from pssam_lightning.core.study import Study
@@ -40,7 +40,7 @@ def _has_design(sample: Sample) -> bool:
 def characteristics(real: Cohort, encoding: Encoding, names: Names, columns: Sequence[str]) -> list[Line]:
     lines: list[Line] = []
     for position, (part, span) in enumerate(zip(encoding.parts, encoding.spans, strict=True)):
-        if part.name in columns and part_levels(part):
+        if part.name in columns and part.levels:
             lines += _levels(real, part, span, names)
         elif part.name in columns:
             values = cells.read_numbers(real.covariates.iloc[:, position])[0]
@@ -104,7 +104,7 @@ def _described(values: Floats, weight: Floats, skewed: bool, resolution: float) 
 
 
 def _levels(real: Cohort, part: Numbers | Labels, span: slice, names: Names) -> Iterator[Line]:
-    x, levels, name = real.x[:, span], part_levels(part), names.variable(part.name)
+    x, levels, name = real.x[:, span], part.levels, names.variable(part.name)
     codes = x.argmax(1) if len(levels) > 2 else (x > 0.5).sum(1)
     seen = np.ones(len(real), bool)
     if isinstance(part, Labels) and part.blank:

@@ -30,11 +30,11 @@ def conditions(encoding: Encoding, covariates: pd.DataFrame, x: Floats, effects:
     found: list[Condition] = []
     for position in positions:
         part, span = encoding.parts[position], encoding.spans[position]
-        if isinstance(part, Labels):
+        if len(part.levels) == 2:
+            first, second = (f"{part.name} is {level}" for level in part.levels)
+            found.append(Condition(part.name, (first, second), (span.start,)))
+        elif isinstance(part, Labels):
             found += _of_labels(part, span.start, x[:, span], effects)
-        elif part.binary:
-            low, high = (f"{part.name} is {part.centre + step:.10g}" for step in (0, part.scale))
-            found.append(Condition(part.name, (low, high), (span.start,)))
         else:
             found += _of_numbers(part, span.start, cells.read_numbers(covariates.iloc[:, position])[0])
     return found
@@ -69,12 +69,7 @@ def _roundest(low: float, high: float) -> float:
 
 def _of_labels(part: Labels, first: int, block: Floats, effects: Floats) -> Iterator[Condition]:
     """Each label alone, and the labels with the highest effects of an arm together."""
-    levels = [name.removeprefix(f"{part.name}: ") for name in part.names]
-    if len(levels) == 1:
-        other = part.labels[0] if part.labels else "other (rare)"
-        yield Condition(part.name, (f"{part.name} is {other}", f"{part.name} is {levels[0]}"), (first,))
-        return
-    sizes = block.sum(0)
+    levels, sizes = part.levels, block.sum(0)
     orders = np.argsort(block.T @ effects / sizes.clip(1)[:, None], axis=0).T.tolist()
     groups = [[level] for level in np.argsort(-sizes)[: MOST_CUTS // 2].tolist()]
     for order in orders:

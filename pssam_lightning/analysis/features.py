@@ -30,9 +30,8 @@ class Features:
         names, centre, scale = list(encoding.layout.names), encoding.centre, encoding.scale
         numeric = np.isin(np.arange(len(names)), encoding.layout.numeric)
         for feature in np.flatnonzero(~numeric & ((centre != 0) | (scale != 1))):
-            names[feature] += (
-                f": {centre[feature] + scale[feature]:g}"  # the higher of two values, such as 1/2
-            )
+            higher = centre[feature] + scale[feature]  # of two values, such as 1 and 2
+            names[feature] += f": {cells.briefly(higher)}"
         kinds = np.where(numeric, "mean", "share").tolist()
         return cls(names, kinds, np.where(numeric, centre, 0), np.where(numeric, scale, 1))
 
@@ -59,7 +58,7 @@ def _number_groups(values: Floats) -> tuple[Ints, list[str]]:
     seen = values[~np.isnan(values)]
     cuts = np.unique(seen)
     if len(cuts) <= FEW_VALUES:
-        names = [f"{value:g}" for value in cuts]
+        names = list(map(cells.briefly, cuts))
     else:
         cuts = np.unique(np.minimum(np.quantile(seen, [0.25, 0.5, 0.75], method="lower"), cuts[-2]))
         edges = [measured(cut, 10) if 1000 <= abs(cut) < 1e12 else f"{cut:.4g}" for cut in cuts]

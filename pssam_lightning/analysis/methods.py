@@ -9,7 +9,6 @@ from pssam_lightning.analysis.estimates import has_matched_estimate, was_augment
 from pssam_lightning.analysis.features import named_covariates
 from pssam_lightning.analysis.results import Fit, Result
 from pssam_lightning.analysis.wording import listing, percent, plural
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import COMPETING, TimeToEvent
 from pssam_lightning.inference.censoring import LEAST_FOLLOWED
@@ -50,9 +49,7 @@ def paragraph(result: Result, support: Support) -> str:
     if isinstance(study.kind, TimeToEvent):
         parts += _follow_up(study, study.kind, fit)
     elif study.outcome is not None:
-        unit = f" ({settings.report.unit})" if settings.report.unit else ""
-        detail = f" = {study.kind.event}" if isinstance(study.kind, Binary) else unit
-        parts.append(f"The outcome was {study.outcome}{detail}.")
+        parts.append(f"The outcome was {study.kind.stated(study.outcome, settings.report.unit)}.")
     parts.append(f"We {aim} {plural(len(columns), 'covariate')}: {named}.")
     if any(study.missing.values()):
         parts.append(

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Study
-from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.data.tables.features import Labels, Numbers
 from pssam_lightning.errors import InputError
 
 LONGEST_ROLE = 45  # characters; a file's label beyond that is a questionnaire's item, and fits no sentence
@@ -54,10 +52,10 @@ class Names:
         """Each encoded feature's name."""
         shown = []
         for part, span in zip(encoding.parts, encoding.spans, strict=True):
-            name, levels, width = self.variable(part.name), part_levels(part), span.stop - span.start
+            name, levels, width = self.variable(part.name), part.levels, span.stop - span.start
             if not levels:
                 shown += [name, f"{name}: missing"][:width]
-            elif levels == ["0", "1"] and (part.name, "1") not in self.levels:
+            elif levels == ("0", "1") and (part.name, "1") not in self.levels:
                 shown.append(name)
             else:
                 shown += [f"{name}: {self.level(part.name, one)}" for one in levels[len(levels) - width :]]
@@ -75,39 +73,19 @@ class Names:
 
     def shown(self, study: Study) -> Study:
         """The study as sentences name it."""
-        kind, outcome = study.kind, str(study.outcome)
-        if isinstance(kind, Binary):
-            kind = Binary(self.level(outcome, kind.event), self.level(outcome, kind.no_event))
-        elif isinstance(kind, TimeToEvent):
-            censored, event, *competing = (self.level(outcome, label) for label in kind.labels)
-            time = self.variable(kind.time)
-            kind = replace(kind, time=time, censored=censored, event=event, competing=tuple(competing))
         return replace(
             study,
             treatment=self.variable(study.treatment),
             outcome=study.outcome and self.variable(study.outcome),
             arms=tuple(self.level(study.treatment, arm) for arm in study.arms),
-            kind=kind,
+            kind=study.kind.renamed(self.variable, partial(self.level, str(study.outcome))),
         )
 
 
-def part_levels(part: Numbers | Labels) -> list[str]:
-    """Every level of a covariate, the one without a feature too. A number has none."""
-    if isinstance(part, Labels):
-        return [*part.labels, *["other (rare)"] * bool(part.pooled), *["missing"] * part.blank]
-    return [f"{part.centre:g}", f"{part.centre + part.scale:g}"] if part.binary else []
-
-
-def _values(study: Study, encoding: Encoding) -> dict[str, list[str]]:
+def _values(study: Study, encoding: Encoding) -> dict[str, tuple[str, ...]]:
     """The columns that the report shows, each with its labels."""
-    values = {part.name: part_levels(part) for part in encoding.parts} | {study.treatment: list(study.arms)}
-    if study.outcome is not None:
-        values[study.outcome] = []
-        if isinstance(kind := study.kind, Binary):
-            values[study.outcome] = [kind.no_event, kind.event]
-        elif isinstance(kind, TimeToEvent):
-            values |= {study.outcome: list(kind.labels), kind.time: []}
-    return values
+    values = {part.name: part.levels for part in encoding.parts} | {study.treatment: study.arms}
+    return values | ({} if study.outcome is None else study.kind.columns(study.outcome))
 
 
 def _column(name: str, columns: Mapping[str, object]) -> str:

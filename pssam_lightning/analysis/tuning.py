@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.core.folds import deal
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
@@ -46,9 +45,9 @@ def effect_score(
         times = column("time", kind.time if time is None else time)
         times = model.encoding.recodings.get(kind.time, Recoding()).numbers(times, False).column
         values = _pseudo_outcomes(model, x, t, times, _places(outcome, kind.labels))
-    elif isinstance(kind, Binary):
-        values = _places(outcome, (kind.no_event, kind.event))
-        if kind.no_event == f"not {kind.event}":  # the event is one of several labels
+    elif classes := kind.classes:
+        values = _places(outcome, classes)
+        if classes[0] == f"not {classes[1]}":  # the event is one of several labels
             values[np.isnan(values) & (cells.read_groups(outcome) >= 0)] = 0
     else:
         values = cells.require_numbers(outcome, *cells.read_numbers(outcome))

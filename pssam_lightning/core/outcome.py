@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -66,6 +66,23 @@ class Outcome(ABC):
     @abstractmethod
     def phrase(self, name: str) -> str:
         """What a treatment changes, in a sentence."""
+
+    def stated(self, name: str, unit: str) -> str:
+        """What the outcome was, in a sentence."""
+        return f"{name} ({unit})" if unit else name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """What a `y` of 0, 1 and so on stands for. Empty if `y` is a quantity."""
+        return ()
+
+    def columns(self, name: str) -> dict[str, tuple[str, ...]]:
+        """The table's columns that hold it, each with its labels."""
+        return {name: self.classes}
+
+    def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> "Outcome":
+        """With other words for its columns and its labels."""
+        return self
 
     @property
     def has_ratio(self) -> bool:
@@ -168,3 +185,13 @@ class Binary(Outcome):
 
     def phrase(self, name: str) -> str:
         return f"the risk of {name} = {self.event}"
+
+    def stated(self, name: str, unit: str) -> str:
+        return f"{name} = {self.event}"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.no_event, self.event
+
+    def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> "Binary":
+        return Binary(label(self.event), label(self.no_event))

@@ -1,6 +1,7 @@
 """A time to an event, which may be censored or forestalled by a competing event."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -74,6 +75,13 @@ class TimeToEvent(Continuous):
         if self.is_risk:
             return f"the risk of {name} = {self.event} by {until}"
         return f"the mean time free of {name} = {self.event} up to {until}"
+
+    def columns(self, name: str) -> dict[str, tuple[str, ...]]:
+        return {name: self.labels, self.time: ()}
+
+    def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> Self:
+        censored, event, *others = map(label, self.labels)
+        return replace(self, time=column(self.time), censored=censored, event=event, competing=tuple(others))
 
     def events(self, sample: Sample) -> Floats:
         time, status = sample.follow_up

@@ -8,7 +8,6 @@ import pandas as pd
 from pssam_lightning.analysis.intervals import out_of_fold_intervals
 from pssam_lightning.analysis.metrics import arm_key
 from pssam_lightning.analysis.results import Result
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import COMPETING, TimeToEvent
 from pssam_lightning.core.types import Floats
@@ -69,10 +68,8 @@ def balanced_table(result: Result) -> pd.DataFrame:
     if isinstance(study.kind, TimeToEvent):
         roles |= _follow_up(result, study.kind)
     elif study.outcome is not None:
-        kind = study.kind
-        roles[study.outcome] = (
-            cells.as_labels(y, (kind.no_event, kind.event)) if isinstance(kind, Binary) else pd.Series(y)
-        )
+        classes = study.kind.classes
+        roles[study.outcome] = cells.as_labels(y, classes) if classes else pd.Series(y)
     parts = [table, pd.DataFrame(roles)]
     if study.id is not None:
         # A nullable dtype keeps long integer ids exact beside the synthetic rows' blanks.

@@ -152,6 +152,13 @@ def test_a_small_subgroup_is_counted_and_not_shown():
     assert (site.table.group.tolist(), site.too_small, site.p_value) == (["big"], 1, None)
 
 
+def test_long_codes_keep_their_digits():
+    frame = table().assign(sex=lambda rows: rows.sex + 1_000_000)
+    findings = analyse(finished(frame, report=Report(["sex"], labels={"sex=1000002": "Female"})))
+    assert findings.tables["groups"].query("by == 'sex'").group.tolist() == ["1000001", "1000002"]
+    assert (findings.tables["table1"].feature[1], findings.features[1]) == ("sex: 1000002", "sex: Female")
+
+
 def test_a_subgroup_with_few_events_is_marked_and_not_tested():
     result = finished(outcome="binary", report=Report(["sex"]))
     real = result.first.replicate.train

@@ -28,6 +28,11 @@ def spell(value: Any) -> str:
     return str(value).strip()
 
 
+def briefly(value: float) -> str:
+    """A number as a name. A whole one may be a code, and keeps every digit."""
+    return f"{value:z.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.7g}"
+
+
 def fold(value: Any) -> str:
     """Text without its case, spacing, Unicode form and final full stop, and "1.0" as "1"."""
     return _fold(spell(value))

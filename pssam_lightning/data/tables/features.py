@@ -55,6 +55,11 @@ class Numbers:
         return cls(name, low, 1.0, constant=True)
 
     @property
+    def levels(self) -> tuple[str, ...]:
+        """Its two values, if it has no more."""
+        return tuple(map(cells.briefly, (self.centre, self.centre + self.scale))) if self.binary else ()
+
+    @property
     def names(self) -> tuple[str, ...]:
         return (self.name, f"{self.name}: missing") if self.indicator else (self.name,)
 
@@ -146,11 +151,15 @@ class Labels:
         return 0 if len(self.shares) > 2 else 1
 
     @property
-    def names(self) -> tuple[str, ...]:
-        levels = [*self.labels, *["other (rare)"] * bool(self.pooled), *["missing"] * self.blank]
-        return tuple(f"{self.name}: {level}" for level in levels[self._first :])
+    def levels(self) -> tuple[str, ...]:
+        """The one without a feature too."""
+        return *self.labels, *["other (rare)"] * bool(self.pooled), *["missing"] * self.blank
 
-    def _levels(self, column: pd.Series) -> tuple[Ints, int, list[str]]:
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}: {level}" for level in self.levels[self._first :])
+
+    def _read(self, column: pd.Series) -> tuple[Ints, int, list[str]]:
         """Each cell's level, or -1; how many are missing; and the labels that training didn't have."""
         if self.numeric:
             column = pd.Series(cells.require_numbers(column, *cells.read_numbers(column)))
@@ -177,7 +186,7 @@ class Labels:
         return np.array([*levels, gap])[codes], sum(int((codes == code).sum()) for code in missing), unseen
 
     def transform(self, column: pd.Series, out: Floats) -> None:
-        levels = self._levels(column)[0]
+        levels = self._read(column)[0]
         out[:] = levels[:, None] == np.arange(self._first, len(self.shares))
         out[levels < 0] = self.shares[self._first :]
 
@@ -189,12 +198,12 @@ class Labels:
 
     def surprises(self, column: pd.Series) -> tuple[int, list[str]]:
         """How many cells are missing, and the labels that training didn't have."""
-        return self._levels(column)[1:]
+        return self._read(column)[1:]
 
     def rows(self, features: Floats, like: pd.Series) -> Ints:
         """For each generated row, a row of `like` at its level. They take turns, so pooled labels vary."""
         wanted = features.argmax(1) if features.shape[1] > 1 else (features > 0.5).sum(1)
-        levels = self._levels(like)[0]
+        levels = self._read(like)[0]
         counts = np.bincount(levels, minlength=len(self.shares))
         starts = counts.cumsum() - counts
         return levels.argsort(kind="stable")[starts[wanted] + np.arange(len(wanted)) % counts[wanted]]

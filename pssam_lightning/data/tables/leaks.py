@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.types import Flags, Floats, Ints
@@ -88,7 +87,7 @@ def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[s
         values = cohort.x[:, numeric[name]] if name in numeric else None
         for arm in arms:
             yield from _fixes_treatment(column, levels, values, arm, cohort.cluster, treatment)
-        if isinstance(study.kind, Binary):
+        if study.kind.classes:
             yield from _fixes_event(
                 name, levels[seen], None if values is None else values[seen], y == 1, outcome
             )
@@ -100,12 +99,12 @@ def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[s
     if not len(y):
         return
     if fit := formulas.close_fit(cohort, cohort.y, np.flatnonzero(checked), encoding):
-        if fit.exact or isinstance(study.kind, Binary):
+        if fit.exact or study.kind.classes:
             yield Finding("leak", fit.columns, f"a linear formula gives {outcome}")
         else:
             reason = f"a linear formula nearly gives {outcome}. That is harmless for a baseline measure"
             yield Finding("doubt", fit.columns, reason)
-    if not isinstance(study.kind, Binary):
+    if not study.kind.classes:
         checked[list(encoding.layout.numeric)] = False
         for feature, high in _splitters(cohort, np.flatnonzero(checked)):
             kind: Literal["leak", "doubt"] = "leak" if _is_cut(y[~high], y[high]) else "doubt"

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables import cells, missing_codes
@@ -95,7 +94,7 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> 
         yield f"Seen in one arm only, so these rows have no like in another: {', '.join(shown)}{more}."
     if merged:
         yield f"Read as one label, since only case or spelling differs: {cells.quote(merged)}."
-    if isinstance(study.kind, Binary):
+    if study.kind.classes:
         for code, arm in enumerate(study.arms):
             if np.ptp(cohort.y[(cohort.t == code) & cohort.observed]) == 0:
                 yield f"Every row of arm '{arm}' has the same outcome, so its risk is very uncertain."

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Exclusion, Study
 from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.data.tables import cells, labels, limits, missing_codes
@@ -142,10 +141,10 @@ def _refuse_too_few(study: Study, known: Selection) -> None:
             f"An estimate needs {limits.MIN_ROWS} rows{' with an outcome' * bool(study.outcome)}, and "
             f"{limits.MIN_ARM} in each arm.{advice}"
         )
-    if isinstance(kind := study.kind, Binary):
+    if classes := study.kind.classes:
         events, others = int(known.y.sum()), int(np.sum(known.y == 0))
         if min(events, others) < limits.MIN_EVENTS:
             raise InputError(
-                f"The outcome '{study.outcome}' is '{kind.event}' in {events:,} rows and '{kind.no_event}' "
+                f"The outcome '{study.outcome}' is '{classes[1]}' in {events:,} rows and '{classes[0]}' "
                 f"in {others:,}. An estimate needs {limits.MIN_EVENTS} of each."
             )
