@@ -1,15 +1,14 @@
-"""The scikit-learn API."""
+"""The scikit-learn API. The report and its libraries are imported only when one is asked for."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -29,13 +28,13 @@ from pssam_lightning.files import write_text
 from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.models.curves import predict_curves
 from pssam_lightning.models.rule import Rule
-from pssam_lightning.report import charts_of, render, write_word
-from pssam_lightning.report.page import render_summary
-from pssam_lightning.report.tables import table_one
 from pssam_lightning.runs import export, storage
 from pssam_lightning.runs.logs import log_scores
 from pssam_lightning.settings import FRESH, Augment, Matching, Policy, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class HoldsNoRowsError(InputError, AttributeError):
@@ -133,6 +132,8 @@ class _Method(BaseEstimator):
 
     def report(self, path: str | PathLike[str], labels: dict[str, str] | None = None) -> None:
         """Writes the page, or the Word file if `path` ends in .docx. `labels` add to those of the fit."""
+        from pssam_lightning.report import charts_of, render, write_word
+
         findings = self._findings(labels)
         if Path(path).suffix.lower() == ".docx":
             write_word(findings, charts_of(findings), Path(path))
@@ -141,8 +142,10 @@ class _Method(BaseEstimator):
 
     def figures(
         self, folder: str | PathLike[str] | None = None, labels: dict[str, str] | None = None
-    ) -> dict[str, Figure]:
+    ) -> dict[str, "Figure"]:
         """The report's charts by name. With a `folder`, each is also saved there as SVG and PNG."""
+        from pssam_lightning.report import charts_of
+
         charts = charts_of(self._findings(labels))
         if folder is not None:
             for chart in charts:
@@ -151,6 +154,8 @@ class _Method(BaseEstimator):
 
     def table_one(self, labels: dict[str, str] | None = None) -> pd.DataFrame:
         """As the report prints it."""
+        from pssam_lightning.report.tables import table_one
+
         return table_one(self._findings(labels)).frame()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
@@ -162,6 +167,8 @@ class _Method(BaseEstimator):
     def _repr_html_inner(self) -> str:
         if not hasattr(self, "metrics_"):
             return super()._repr_html_inner()
+        from pssam_lightning.report.page import render_summary
+
         return render_summary(self.study_, self.metrics_, self._warnings or ())
 
     @property
@@ -291,7 +298,7 @@ class EffectEstimator(_Method):
         With several arms it is a frame, in which each arm but the control has the columns low and high.
         """
         check_is_fitted(self)
-        self._note_surprises(X)
+        self._warn_of_odd_rows(X)
         intervals = self.model_.predict_intervals(X, level)
         if intervals.shape[1] == 1:
             return intervals[:, 0]
@@ -301,16 +308,16 @@ class EffectEstimator(_Method):
     def predict_outcomes(self, X: Any) -> Floats:
         """A column for each arm, the control first."""
         check_is_fitted(self)
-        self._note_surprises(X)
+        self._warn_of_odd_rows(X)
         return self.model_.predict_outcomes(X)
 
     def predict_curves(self, X: Any, times: Any = None) -> Floats:
         """For a time to event, the risks [row, arm, time]. By default the times are those of `curves_`."""
         check_is_fitted(self)
-        self._note_surprises(X)
+        self._warn_of_odd_rows(X)
         return predict_curves(self.model_, X, times)
 
-    def _note_surprises(self, X: Any) -> None:
+    def _warn_of_odd_rows(self, X: Any) -> None:
         for note in self.model_.notes(X):
             warnings.warn(note, stacklevel=3)
 

@@ -25,7 +25,7 @@ MOST_LEVELS = 20
 
 
 @dataclass(frozen=True)
-class Line:
+class Characteristic:
     label: str
     arms: list[str]  # the control first; none on the line above a variable's levels
     feature: int | None = None  # the encoded feature whose SMD belongs here
@@ -37,8 +37,10 @@ def _has_design(sample: Sample) -> bool:
     return sample.cluster is not None or bool(np.ptp(sample.weight))
 
 
-def characteristics(real: Cohort, encoding: Encoding, names: Names, columns: Sequence[str]) -> list[Line]:
-    lines: list[Line] = []
+def characteristics(
+    real: Cohort, encoding: Encoding, names: Names, columns: Sequence[str]
+) -> list[Characteristic]:
+    lines: list[Characteristic] = []
     for position, (part, span) in enumerate(zip(encoding.parts, encoding.spans, strict=True)):
         if part.name in columns and part.levels:
             lines += _levels(real, part, span, names)
@@ -50,7 +52,7 @@ def characteristics(real: Cohort, encoding: Encoding, names: Names, columns: Seq
     return lines
 
 
-def _numbers(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[Line]:
+def _numbers(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[Characteristic]:
     seen = ~np.isnan(values)
     spread = float(values[seen].std())
     standard = np.where(seen, values - values[seen].mean(), 0) / (spread or 1)
@@ -67,18 +69,18 @@ def _numbers(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[L
         p = differences.design_p_value(standard[:, None], real.t, real.weight * seen, Sampling.of(real))
     else:
         p = (differences.ranks_p_value if skewed else differences.means_p_value)(standard[seen], real.t[seen])
-    yield Line(f"{name}, {'median (IQR)' if skewed else 'mean (SD)'}", arms, span.start, p)
+    yield Characteristic(f"{name}, {'median (IQR)' if skewed else 'mean (SD)'}", arms, span.start, p)
     yield from _missing(real, seen, span)
 
 
-def _steps(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[Line]:
+def _steps(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[Characteristic]:
     """A number with few values, such as a grade, of which a median would say little."""
     seen = ~np.isnan(values)
     steps = np.unique(values[seen])
     codes = np.searchsorted(steps, values)
-    yield Line(f"{name}, n (%)", [], span.start, _levels_p_value(real, codes, seen))
+    yield Characteristic(f"{name}, n (%)", [], span.start, _levels_p_value(real, codes, seen))
     for code, step in enumerate(steps):
-        yield Line(cells.spell(step), _counts(real, codes == code, seen), beneath=True)
+        yield Characteristic(cells.spell(step), _counts(real, codes == code, seen), beneath=True)
     yield from _missing(real, seen, span)
 
 
@@ -103,7 +105,7 @@ def _described(values: Floats, weight: Floats, skewed: bool, resolution: float) 
     return f"{median} ({low} to {high})"
 
 
-def _levels(real: Cohort, part: Numbers | Labels, span: slice, names: Names) -> Iterator[Line]:
+def _levels(real: Cohort, part: Numbers | Labels, span: slice, names: Names) -> Iterator[Characteristic]:
     x, levels, name = real.x[:, span], part.levels, names.variable(part.name)
     codes = x.argmax(1) if len(levels) > 2 else (x > 0.5).sum(1)
     seen = np.ones(len(real), bool)
@@ -121,15 +123,17 @@ def _levels(real: Cohort, part: Numbers | Labels, span: slice, names: Names) -> 
         yes = flags.index(1)
         label = f"{name} = 1" if levels[yes] == "1" else name
         feature = span.start + yes if alone is None else alone
-        yield Line(f"{label}, n (%)", _counts(real, codes == yes, seen), feature, p)
+        yield Characteristic(f"{label}, n (%)", _counts(real, codes == yes, seen), feature, p)
     else:
-        yield Line(f"{name}, n (%)", [], alone, p)
+        yield Characteristic(f"{name}, n (%)", [], alone, p)
         for code in common.tolist():
             own = span.start + code if x.shape[1] > 1 else None
             label = names.level(part.name, levels[code])
-            yield Line(label, _counts(real, codes == code, seen), own, beneath=True)
+            yield Characteristic(label, _counts(real, codes == code, seen), own, beneath=True)
         if others := len(levels) - len(common):
-            yield Line(f"The other {others:,}", _counts(real, merged == len(common), seen), beneath=True)
+            yield Characteristic(
+                f"The other {others:,}", _counts(real, merged == len(common), seen), beneath=True
+            )
     yield from _missing(real, seen, span)
 
 
@@ -144,10 +148,10 @@ def _counts(real: Sample, rows: Flags, seen: Flags) -> list[str]:
     ]
 
 
-def _missing(real: Sample, seen: Flags, span: slice) -> Iterator[Line]:
+def _missing(real: Sample, seen: Flags, span: slice) -> Iterator[Characteristic]:
     if not seen.all():
         counts = [f"{count:,.0f}" for count in np.bincount(real.t, ~seen)]
-        yield Line("Missing, n", counts, span.stop - 1, beneath=True)
+        yield Characteristic("Missing, n", counts, span.stop - 1, beneath=True)
 
 
 def outcomes_table(study: Study, real: Sample) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from pssam_lightning.inference.variance import Estimate, normal_interval
 MEASURES = {"treated": "{} if treated", "control": "{} if not treated", "ratio": "{} ratio"}
 
 
-class Line(NamedTuple):
+class MethodEstimate(NamedTuple):
     method: str
     estimand: str
     estimate: Estimate
@@ -46,7 +46,7 @@ def has_matched_estimate(support: Support) -> bool:
     return support.arms == 2 and support.sample.cluster is None and not np.ptp(support.sample.weight)
 
 
-def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Line]:
+def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, MethodEstimate]:
     """Among the rows that have an outcome."""
     seen, settings = crossfit.sample.observed, fit.model.settings
     t, y, rng = crossfit.sample.t[seen], crossfit.sample.y[seen], np.random.default_rng(settings.seed)
@@ -65,7 +65,9 @@ def _matched(fit: Fit, crossfit: CrossFit) -> dict[str, Line]:
                 matched = normal_interval(matched.value, max(matched.se, crossfit.effect(effect).se))
             scale = (treated_sd if effect == ATT else pooled_sd)(x, t)
             gaps = smd(x, t, np.sum([way.weight for way in used], axis=0), scale)
-            found[effect] = Line("Matched", estimand, matched, int(wanted - kept), float(np.abs(gaps).max()))
+            found[effect] = MethodEstimate(
+                "Matched", estimand, matched, int(wanted - kept), float(np.abs(gaps).max())
+            )
     return found
 
 
@@ -86,13 +88,13 @@ def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
             robust = {"Doubly robust, no augmentation": plain} | robust
 
     rows, (low, high) = [], crossfit.outcome.limits
-    crude = Line("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))
+    crude = MethodEstimate("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))
     for effect in crossfit.estimands:
         found = [crude, matched[effect]] if effect in matched else [crude]
-        found.append(Line("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
+        found.append(MethodEstimate("Weighted", effect, weighted_effect(real, crossfit.weights(effect), arm)))
         for method, source in robust.items():
             scores = source.scores(effect)
-            found.append(Line(method, effect, scores.contrast(arm), p=scores.p_value(arm)))
+            found.append(MethodEstimate(method, effect, scores.contrast(arm), p=scores.p_value(arm)))
         rows += [
             {"effect": effect, "method": row.method, "estimand": row.estimand}
             | asdict(row.estimate.within(low - high, high - low))

@@ -9,7 +9,7 @@ import pandas as pd
 from pssam_lightning.analysis import answer, estimates, methods, narrative
 from pssam_lightning.analysis.balance import Balance, balance, worst_first
 from pssam_lightning.analysis.benefit import Benefit, Grouping, benefit
-from pssam_lightning.analysis.characteristics import Line, characteristics, outcomes_table
+from pssam_lightning.analysis.characteristics import Characteristic, characteristics, outcomes_table
 from pssam_lightning.analysis.confounding import sensitivity_table
 from pssam_lightning.analysis.loss import loss_scenarios, loss_table
 from pssam_lightning.analysis.metrics import KEYS, arm_key
@@ -54,7 +54,7 @@ class Findings:
     arms: list[str]  # as the heads of columns
     features: list[str]
     covariates: tuple[int, int]  # how many Table 1 has, and of how many
-    characteristics: list[Line]
+    characteristics: list[Characteristic]
     settings: Settings
     sentence: str
     warnings: tuple[str, ...]

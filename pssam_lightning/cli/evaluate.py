@@ -12,8 +12,8 @@ from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.cli.schemas import Evaluate
 from pssam_lightning.errors import InputError
 from pssam_lightning.runs.config import existing_file
-from pssam_lightning.runs.folder import finished
-from pssam_lightning.runs.plan import PLAN, finished_jobs, refuse_taken
+from pssam_lightning.runs.folder import PLAN, finished
+from pssam_lightning.runs.plan import finished_jobs, refuse_taken
 
 
 def main() -> int:

@@ -134,9 +134,8 @@ class Sweep:
             raise
         except HydraException:
             raise
-        except (
-            Exception
-        ) as error:  # a worker was killed, or the scheduler said no: what finished still counts
+        except Exception as error:
+            # A worker was killed, or the scheduler said no. What finished still counts.
             print(f"The launcher stopped early. {describe(error)}", file=sys.stderr)
 
 

@@ -84,16 +84,16 @@ def fold_of(sample: Sample, seed: int, replicate: int, folds: int, repeat: int =
     return deal(sample, folds if folds > 1 else VALIDATION_FOLDS, rng)
 
 
-def deal(sample: Sample, hands: int, rng: np.random.Generator) -> Ints:
-    """Each row's hand. Each arm is dealt evenly, a cluster stays together, and outcomes play no part."""
+def deal(sample: Sample, folds: int, rng: np.random.Generator) -> Ints:
+    """Each row's fold. Each arm is spread evenly, a cluster stays together, and outcomes play no part."""
     unit = np.arange(len(sample))
     if sample.cluster is not None:
         unit = np.unique(sample.cluster, return_inverse=True)[1]
     arm = np.bincount(unit, sample.t) / np.bincount(unit)  # a cluster of mixed arms lies between them
     shuffled = rng.permutation(len(arm))
-    hand = np.empty(len(arm), dtype=int)
-    hand[shuffled[np.argsort(arm[shuffled], kind="stable")]] = np.arange(len(arm)) % hands
-    return hand[unit]
+    fold = np.empty(len(arm), dtype=int)
+    fold[shuffled[np.argsort(arm[shuffled], kind="stable")]] = np.arange(len(arm)) % folds
+    return fold[unit]
 
 
 def by_replicate(folds: Sequence[Fold]) -> list[slice]:

@@ -48,9 +48,8 @@ def arm_variances(x: Floats, t: Ints, weight: Floats | None = None, missing: Gap
     sizes = np.tile(effective_sizes(t, weight)[:, None], x.shape[1])
     for indicator, value in missing:
         absent = means[:, indicator]
-        squares[:, value] = (squares[:, value] - absent * means[:, value] ** 2).clip(0) / (1 - absent).clip(
-            1e-9
-        )
+        observed = (squares[:, value] - absent * means[:, value] ** 2).clip(0)
+        squares[:, value] = observed / (1 - absent).clip(1e-9)
         sizes[:, value] *= 1 - absent
     return squares * sizes / np.maximum(sizes - 1, 1)
 

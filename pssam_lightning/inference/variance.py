@@ -87,9 +87,7 @@ def design_effects(residual: Floats, x: Floats, cluster: Ints | None) -> Floats:
     """Moulton's factors: how many times clusters raise the variance of a residual's slope on each column."""
     if cluster is None or (sizes := np.bincount(cluster)).max() == 1:
         return np.ones(x.shape[1])
-    chance = np.count_nonzero(sizes) / len(
-        cluster
-    )  # the share of a variance that noise puts between clusters
+    chance = np.count_nonzero(sizes) / len(cluster)  # the share of a variance that noise puts between them
     centred = x - x.mean(0)
     between = np.array([np.bincount(cluster, column) ** 2 @ (1 / sizes.clip(1)) for column in centred.T])
     alike = ((between / ((centred**2).sum(0) + 1e-12) - chance) / (1 - chance)).clip(0, 1)

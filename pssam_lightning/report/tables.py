@@ -20,7 +20,7 @@ LONGEST_WORD = 14
 
 
 @dataclass(frozen=True)
-class Row:
+class PrintedRow:
     name: str
     cells: list[str] = field(default_factory=list)  # none on a line that only heads others
     beneath: bool = False
@@ -34,10 +34,10 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class PrintedTable:
     title: str
     header: list[str]
-    rows: list[Row]
+    rows: list[PrintedRow]
     note: str = ""
 
     @property
@@ -71,19 +71,19 @@ def _order(findings: Findings) -> list[int]:
     return [*range(1, len(findings.arms)), 0]
 
 
-def flow_table(findings: Findings) -> Table:
+def flow_table(findings: Findings) -> PrintedTable:
     steps = findings.tables["rows"]
     header = ["Rows", *(findings.arms[arm] for arm in _order(findings)), "Neither", "Total"]
     if not steps.neither.any():
         steps, header = steps.drop(columns="neither"), [*header[:-2], "Total"]
     rows = [
-        Row(name, [f"{count:,}" for count in counts], main=name == "Used")
+        PrintedRow(name, [f"{count:,}" for count in counts], main=name == "Used")
         for name, *counts in steps.itertuples(index=False)
     ]
-    return Table("Rows read, left out and used", header, rows)
+    return PrintedTable("Rows read, left out and used", header, rows)
 
 
-def table_one(findings: Findings) -> Table:
+def table_one(findings: Findings) -> PrintedTable:
     study, real, order = findings.study, findings.support.sample, _order(findings)
     after = findings.contrasts[0].balance.judged(study.outcome is not None) or "before"
     gaps = {}
@@ -98,14 +98,16 @@ def table_one(findings: Findings) -> Table:
         marked = tuple(
             len(order) + place for place, value in enumerate(own) if tested and abs(value) > BALANCED
         )
-        rows.append(Row(line.label, cells + [_p(line.p)] * tested, line.beneath, marked=marked))
+        rows.append(PrintedRow(line.label, cells + [_p(line.p)] * tested, line.beneath, marked=marked))
     sizes = np.bincount(real.t)
     header = [
         "Characteristic",
         *(f"{findings.arms[arm]} (n\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{sizes[arm]:,})" for arm in order),
     ]
     header += [f"SMD {sample}" if len(gaps) > 1 else "SMD" for sample in gaps] + ["p"] * tested
-    return Table("Characteristics of each arm", header, rows, " ".join(_table_one_notes(findings, after)))
+    return PrintedTable(
+        "Characteristics of each arm", header, rows, " ".join(_table_one_notes(findings, after))
+    )
 
 
 def _table_one_notes(findings: Findings, after: str) -> Iterator[str]:
@@ -150,27 +152,27 @@ def _estimate(row: Any, written: Any) -> str:
     )
 
 
-def _observed(findings: Findings, arm: int) -> Iterator[Row]:
+def _observed(findings: Findings, arm: int) -> Iterator[PrintedRow]:
     pair, kind = [findings.tables["outcomes"].iloc[own] for own in (arm, 0)], findings.study.kind
     if "events" not in pair[0]:
         step = max(row.sd for row in pair) / 10
-        yield Row("Rows with an outcome, n", [f"{row.observed:,}" for row in pair], True)
-        yield Row(
+        yield PrintedRow("Rows with an outcome, n", [f"{row.observed:,}" for row in pair], True)
+        yield PrintedRow(
             "Mean (SD)",
             [with_minus(f"{number(row['mean'], step)} ({number(row.sd, step)})") for row in pair],
             True,
         )
         return
-    yield Row(
+    yield PrintedRow(
         "Events, n/N (%)", [f"{row.events:,}/{row.observed:,} ({100 * row.share:.1f})" for row in pair], True
     )
     if isinstance(kind, TimeToEvent):
         if kind.competing:
-            yield Row("Competing events, n", [f"{row.competing:,}" for row in pair], True)
-        yield Row("Censored before the horizon, n", [f"{row.censored:,}" for row in pair], True)
+            yield PrintedRow("Competing events, n", [f"{row.competing:,}" for row in pair], True)
+        yield PrintedRow("Censored before the horizon, n", [f"{row.censored:,}" for row in pair], True)
 
 
-def _adjusted(findings: Findings, contrast: Contrast, effect: str) -> Iterator[Row]:
+def _adjusted(findings: Findings, contrast: Contrast, effect: str) -> Iterator[PrintedRow]:
     kind, unit, tables = findings.study.kind, findings.settings.report.unit, contrast.tables
     final = tables["estimates"].query("final").set_index("effect").loc[effect]
     leads = effect == findings.support.lead and findings.support.allows(effect)
@@ -197,37 +199,37 @@ def _adjusted(findings: Findings, contrast: Contrast, effect: str) -> Iterator[R
 
         cells = [_estimate(row, written) for row in (treated, control, difference)]
         cells += [_p(difference.get("p", np.nan)), _estimate(ratio, _ratio)]
-        yield Row(name + f", {units}" * bool(units), cells, True, leads and measure == kind.average)
+        yield PrintedRow(name + f", {units}" * bool(units), cells, True, leads and measure == kind.average)
     if (hazard := found.get("hazard_ratio")) is not None:
-        yield Row("Hazard", ["", "", "", "", _estimate(hazard, _ratio)], True)
+        yield PrintedRow("Hazard", ["", "", "", "", _estimate(hazard, _ratio)], True)
 
 
 def _ratio(value: float) -> str:
     return number(value, min(0.1, value or 0.1))
 
 
-def effects_table(findings: Findings, contrast: Contrast) -> Table:
+def effects_table(findings: Findings, contrast: Contrast) -> PrintedTable:
     study, support, arms = findings.study, findings.support, findings.arms
     rows = [
-        Row("Observed"),
-        *(Row(row.name, [*row.cells, "", "", ""], True) for row in _observed(findings, contrast.arm)),
+        PrintedRow("Observed"),
+        *(PrintedRow(row.name, [*row.cells, "", "", ""], True) for row in _observed(findings, contrast.arm)),
     ]
     for effect in support.estimands:
         whom = {ATE: "Adjusted, in all rows (ATE)", ATT: "Adjusted, in the treated (ATT)"}.get(
             effect, "Adjusted, with overlap weights"
         )
         rows += [
-            Row(whom + ": not supported by the data" * (not support.allows(effect))),
+            PrintedRow(whom + ": not supported by the data" * (not support.allows(effect))),
             *_adjusted(findings, contrast, effect),
         ]
     header = [arms[contrast.arm], arms[0], "Difference", "p", "Ratio"]
     filled = [place for place in range(len(header)) if any(row.cells[place] for row in rows if row.cells)]
     rows = [
-        Row(row.name, [row.cells[place] for place in filled if row.cells], row.beneath, row.main)
+        PrintedRow(row.name, [row.cells[place] for place in filled if row.cells], row.beneath, row.main)
         for row in rows
     ]
     title = f"The effect of {study.treatment} on {findings.changed}{findings.versus(contrast)}"
-    return Table(
+    return PrintedTable(
         title,
         ["Measure", *(header[place] for place in filled)],
         rows,

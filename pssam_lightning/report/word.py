@@ -107,9 +107,9 @@ def _add_figure(document: Document, chart: Chart) -> None:
     picture._inline.docPr.set("descr", printable(chart.title))
 
 
-def _add_table(document: Document, table: tables.Table) -> None:
+def _add_table(document: Document, table: tables.PrintedTable) -> None:
     """With rules above and below the header and at the foot, as journals set one."""
-    rows = [tables.Row(table.header[0], table.header[1:], main=True), *table.rows]
+    rows = [tables.PrintedRow(table.header[0], table.header[1:], main=True), *table.rows]
     made = document.add_table(len(rows), len(table.header))
     whole = _text_width(document)
     needed, broken = _widths(table, whole)
@@ -139,7 +139,7 @@ def _add_table(document: Document, table: tables.Table) -> None:
         first.keep_with_next = heads or len(rows) < 20 or None
 
 
-def _widths(table: tables.Table, whole: float) -> tuple[list[float], bool]:
+def _widths(table: tables.PrintedTable, whole: float) -> tuple[list[float], bool]:
     """Of each column of numbers, and whether a bracket has to start a line to leave room for the names."""
     columns = list(zip(*(row.cells for row in table.rows if row.cells), strict=True))
     for broken in (False, True):

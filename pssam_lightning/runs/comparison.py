@@ -127,7 +127,6 @@ def _label(rows: Sequence[Row]) -> None:
         texts = ["" if row.settings.get(key) is None else str(row.settings[key]) for row in rows]
         if key in FILE_KEYS and len(paths := set(texts) - {""}) > 1:
             texts = [text.removeprefix(commonpath(list(paths))).lstrip("/\\") for text in texts]
+        column = key.removesuffix(".name" if key in NAMES else f".{TARGET}")
         for row, text in zip(rows, texts, strict=True):
-            row.labels[key.removesuffix(f".{TARGET}") if key not in NAMES else key.removesuffix(".name")] = (
-                text
-            )
+            row.labels[column] = text

@@ -26,16 +26,8 @@ CALLBACKS = "callbacks"  # what the user's callbacks write
 LOGS = "logs"  # of any logger but TensorBoard
 RESULTS = (
     *(METRICS, REPLICATES, SUMMARY, CONFIG, "effects.csv", "balanced.csv", "pairs.csv"),
-    *(
-        "report.html",
-        "report.docx",
-        "figures",
-        "propensity.png",
-        "sources.png",
-        "tables",
-        "model",
-        "tensorboard",
-    ),
+    *("report.html", "report.docx", "figures", "propensity.png", "sources.png"),
+    *("tables", "model", "tensorboard"),
 )
 
 

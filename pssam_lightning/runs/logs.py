@@ -11,11 +11,12 @@ from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2, summ
 
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.runs.config import Config, flatten, work
-from pssam_lightning.settings.datasets import NHEFS, UserTable
+from pssam_lightning.runs.scores import EFFECTS, effect_keys
+from pssam_lightning.settings.datasets import MLST, NHEFS, Relapse, UserTable
 
 SCORES = "scores/"  # TensorBoard sorts its groups by name, and every stage's comes before this
 TRUTH = ("pehe", "policy_risk", "ate_error", "att_error")
-EFFECTS = ("ate", "att", "overlap_effect")
+WITHOUT_TRUTH = (UserTable.name, NHEFS.name, Relapse.name, MLST.name)
 OTHERS = ("dr_loss", "smd_weighted", "smd_augmented", "r_loss", "outcome_loss", "noisy_mae", "fit_seconds")
 CHOICES = ("dataset.name", "model.name", "augment.name", "seed")  # what lone runs most often differ in
 
@@ -34,8 +35,8 @@ class Columns:
         settings = {key: value for one in configs for key, value in flatten(one).items() if value is not None}
         # A key that only some models have follows from the model, and tells no more runs apart.
         differing = [key for key in settings if len({repr(job[key]) for job in jobs if key in job}) > 1]
-        own = all(job["dataset.name"] in (UserTable.name, NHEFS.name) for job in jobs)
-        return cls(settings, differing or CHOICES, [*filter(None, [objective]), *(() if own else TRUTH)])
+        errors = () if all(job["dataset.name"] in WITHOUT_TRUTH for job in jobs) else TRUTH
+        return cls(settings, differing or CHOICES, [*filter(None, [objective]), *errors])
 
 
 def log_scores(logger: Logger, metrics: Mapping[str, float]) -> None:
@@ -58,12 +59,7 @@ def _log_settings(
     logger: TensorBoardLogger, settings: Config, metrics: Collection[str], columns: Columns
 ) -> None:
     """Lightning's `log_hyperparams` would make this run's own keys the columns."""
-    effects = [
-        key
-        for effect in EFFECTS
-        for key in metrics
-        if key.partition("[")[0] == effect and f"{key}_se" in metrics
-    ]
+    effects = effect_keys(metrics)
     scores = dict.fromkeys(
         [*columns.first_scores, *effects, *OTHERS[:2], *EFFECTS, *TRUTH, *OTHERS, *metrics]
     )

@@ -31,7 +31,13 @@ def _from_1(content: Content) -> Content:
         for own in (final, *final.get("candidates", {}).values()):
             if own and own["name"] in ("dcn_dropout", "dcn_pd"):
                 own["passes"] = 0
-        model |= {"extent": None, "rule": None, "uncertainty": _uncertainty(content["metrics"])}
+        model |= {
+            "extent": None,
+            "hazards": None,
+            "rule": None,
+            "uncertainty": _uncertainty(content["metrics"]),
+        }
+        model["encoding"]["recodings"] = {}
         state = model["outcome"] or {}
         for key, tensor in list(state.items()):
             part = key.rpartition("/")[2]

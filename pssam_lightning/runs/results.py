@@ -15,6 +15,8 @@ from pssam_lightning.analysis.results import Result
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.errors import InputError, UnsavableError
 from pssam_lightning.files import write_text
+from pssam_lightning.models.prognostic.learner import FittedPrognostic
+from pssam_lightning.models.prognostic.metrics import recovered_sources
 from pssam_lightning.report.figures.sources import sources
 from pssam_lightning.report.tables import table_one
 from pssam_lightning.runs import export, storage
@@ -82,8 +84,9 @@ def _finalized(logger: Logger | None) -> Iterator[None]:
 
 def _write_report(findings: Findings, result: Result, folder: Path) -> None:
     charts = report.charts_of(findings)
-    if "source_correlation" in result.scores:
-        charts.append(sources(result.first))
+    replicate, outcome = result.first.replicate, result.first.model.outcome
+    if (truth := replicate.truth.sources) is not None and isinstance(outcome, FittedPrognostic):
+        charts.append(sources(truth, *recovered_sources(outcome.scores, replicate)))
         (folder / "sources.png").write_bytes(charts[-1].png)
     (folder / "propensity.png").write_bytes(next(one for one in charts if one.section == "overlap").png)
     write_csv(table_one(findings).frame(), folder / "tables" / "characteristics.csv")

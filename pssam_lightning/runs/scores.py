@@ -1,5 +1,6 @@
 """Which metrics the tables show, and how one is summed up over replicates."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,7 +55,7 @@ class Cell:
         return text if self.supported else f"{text}, not supported"
 
 
-def effect_keys(scores: pd.DataFrame) -> list[str]:
+def effect_keys(scores: Collection[str]) -> list[str]:
     """With several arms, each effect has a key for each, such as ate[LABEL]."""
     estimated = [key for key in scores if f"{key}_se" in scores]
     return [key for effect in EFFECTS for key in estimated if key.partition("[")[0] == effect]

@@ -133,7 +133,7 @@ def _load(folder: Path, trust: Sequence[Any]) -> Saved:
         raise ValueError("the tensors don't match their checksum")
     flat = torch.load(io.BytesIO(tensors), map_location="cpu", weights_only=True)
     for entry in content["models"]:
-        entry |= {part: entry.get(part) and _unpack(entry[part], flat) for part in PARTS}
+        entry |= {part: _unpack(places, flat) for part, places in entry.items() if part in PARTS and places}
     content = migrated(content, index["format_version"])
     study = Study.from_dict(content["study"])
     models = tuple(_model(entry, study, trust) for entry in content["models"])

@@ -88,9 +88,8 @@ def _refuse_free_text(column: pd.Series, distinct: int) -> None:
 def holds_dates(column: pd.Series) -> bool:
     """Or durations. Its first cells are judged."""
     first = column.dropna().head(100)
-    return column.dtype.kind in "mM" or 2 * sum(bool(_DATE.match(cells.fold(cell))) for cell in first) > len(
-        first
-    )
+    dates = sum(bool(_DATE.match(cells.fold(cell))) for cell in first)
+    return column.dtype.kind in "mM" or dates > len(first) / 2
 
 
 def _date_refusal(column: pd.Series) -> InputError:

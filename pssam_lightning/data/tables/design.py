@@ -21,8 +21,6 @@ COPIES = "copies of a row"  # names the cluster where no column does
 def add_design(
     study: Study, cohort: Cohort, source: Source, roles: Roles, rows: Ints, randomised: bool
 ) -> tuple[Study, Cohort]:
-    if not isinstance(randomised, bool | np.bool_):
-        raise InputError(f"dataset.randomised is {randomised!r}. Give true or false.")
     name, notes, warnings = roles.cluster, [], []
     if name is None and roles.id is not None and _repeats(cells.read_groups(source.labels(roles.id, rows))):
         name = roles.id
@@ -126,9 +124,8 @@ def _known_chances(source: Source, names: tuple[str, ...], rows: Ints, arms: tup
         columns.append(values)
     chances = np.column_stack(columns if len(columns) > 1 else [1 - columns[0], columns[0]])
     totals = chances.sum(1, keepdims=True)
-    if (
-        wrong := np.abs(totals[:, 0] - 1) > 0.005 * len(arms) + 1e-9
-    ).any():  # as if rounded to whole percents
+    wrong = np.abs(totals[:, 0] - 1) > 0.005 * len(arms) + 1e-9  # as if rounded to whole percents
+    if wrong.any():
         raise InputError(
             f"dataset.propensity: the arms' chances sum to {totals[wrong][0, 0]:.3g} in row "
             f"{rows[wrong][0] + 1}. They must sum to 1."

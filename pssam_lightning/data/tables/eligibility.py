@@ -16,7 +16,7 @@ _QUOTED = re.compile(r"""(["'`])(.*)\1""")
 
 
 @dataclass(frozen=True)
-class Condition:
+class Criterion:
     column: str
     sign: str
     value: str
@@ -25,10 +25,10 @@ class Condition:
         return f"{self.column} {self.sign} {self.value}"
 
 
-def parse(text: str, header: list[str] | None = None) -> Condition:
+def parse(text: str, header: list[str] | None = None) -> Criterion:
     """A name may hold a sign too, so with a `header` the split comes after the longest name that is in it."""
     splits = [
-        Condition(_unquoted(text[: sign.start()]), sign[0].replace("==", "="), _unquoted(text[sign.end() :]))
+        Criterion(_unquoted(text[: sign.start()]), sign[0].replace("==", "="), _unquoted(text[sign.end() :]))
         for sign in _SIGN.finditer(text)
     ]
     splits = [split for split in splits if split.column and split.value]
@@ -42,7 +42,7 @@ def parse(text: str, header: list[str] | None = None) -> Condition:
     names = cells.Lookup(header)
     best = next((split for split in reversed(splits) if names.positions(split.column)), splits[0])
     try:
-        return Condition(header[names.column(best.column)], best.sign, best.value)
+        return Criterion(header[names.column(best.column)], best.sign, best.value)
     except InputError as error:
         raise InputError(f"dataset.where: {error}") from None
 
@@ -52,7 +52,7 @@ def _unquoted(text: str) -> str:
     return found[2] if found else text.strip()
 
 
-def compare(condition: Condition, column: pd.Series) -> np.ndarray:
+def compare(condition: Criterion, column: pd.Series) -> np.ndarray:
     """Which cells lie on the right side of a number or a date. A missing one doesn't."""
     if (bound := cells.as_number(condition.value)) is not None and column.dtype.kind != "M":
         values, stray = cells.read_numbers(column)

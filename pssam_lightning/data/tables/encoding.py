@@ -128,7 +128,7 @@ class Encoding:
         """What `transform` has to make up for these rows: gaps, and labels that training didn't have."""
         notes = []
         for part, _, column in self._recoded(cells.as_frame(frame, self.columns)):
-            missing, unseen = part.surprises(column)
+            missing, unseen = part.missing_and_unseen(column)
             if missing:
                 notes.append(
                     f"Column '{part.name}' is missing in {missing:,} of {len(column):,} rows; imputed."
@@ -160,5 +160,5 @@ class Encoding:
                 key: tuple(value) if isinstance(value, list) else value for key, value in column.items()
             }
             parts.append({"Numbers": Numbers, "Labels": Labels}[fields.pop("kind")](**fields))
-        recodings = saved.get("recodings", {})
-        return cls(tuple(parts), {name: Recoding.from_dict(entry) for name, entry in recodings.items()})
+        recodings = {name: Recoding.from_dict(entry) for name, entry in saved["recodings"].items()}
+        return cls(tuple(parts), recodings)

@@ -92,7 +92,7 @@ class Numbers:
         if self.indicator:
             out[:, 1] = absent
 
-    def surprises(self, column: pd.Series) -> tuple[int, list[str]]:
+    def missing_and_unseen(self, column: pd.Series) -> tuple[int, list[str]]:
         """How many cells are missing, and the values that a two-valued column didn't have in training."""
         values = self._values(column)
         seen = values[~np.isnan(values)]
@@ -196,7 +196,7 @@ class Labels:
         places = {label: place for place, label in enumerate(self.pooled)}
         return np.array([*(places.get(label, -1) for label in labels), -1])[codes]
 
-    def surprises(self, column: pd.Series) -> tuple[int, list[str]]:
+    def missing_and_unseen(self, column: pd.Series) -> tuple[int, list[str]]:
         """How many cells are missing, and the labels that training didn't have."""
         return self._read(column)[1:]
 

@@ -28,7 +28,7 @@ CALENDARS = ((1900, 2100), (19000101, 21001231))  # years, and days written as 2
 
 
 @dataclass(frozen=True)
-class FollowUp:
+class FollowUpColumns:
     """Of every row of the table. One without a time or a status has NaN and `CENSORED`."""
 
     name: str
@@ -49,7 +49,7 @@ def refuse_stray_keys(options: UserTable) -> None:
             raise InputError(f"dataset.{key} needs dataset.time: the column with each row's follow-up time.")
 
 
-def read_follow_up(source: Source, time: str, status: str, rows: Ints, options: UserTable) -> FollowUp:
+def read_follow_up(source: Source, time: str, status: str, rows: Ints, options: UserTable) -> FollowUpColumns:
     times, column = read_times(source, time, rows), source.numbers(status, rows)
     if cells.count_distinct(column) > limits.FEW_LEVELS:
         raise InputError(
@@ -69,7 +69,7 @@ def read_follow_up(source: Source, time: str, status: str, rows: Ints, options: 
     every_time[rows[known]], every_status[rows[known]] = times[known], codes[known]
     competing = tuple(classes.labels[place] for place in others)
     label = "0" if censored is None else classes.labels[censored]
-    return FollowUp(time, every_time, every_status, classes.labels[event], label, competing)
+    return FollowUpColumns(time, every_time, every_status, classes.labels[event], label, competing)
 
 
 def read_times(source: Source, name: str, rows: Ints) -> Floats:
@@ -80,9 +80,8 @@ def read_times(source: Source, name: str, rows: Ints) -> Floats:
     known = values[~np.isnan(values)]
     if not known.any():
         raise InputError(f"dataset.time: '{name}' has no time above 0. {advice}")
-    if any(low <= known.min() and known.max() <= high for low, high in CALENDARS) and not source.is_real(
-        name
-    ):
+    in_calendar = any(low <= known.min() and known.max() <= high for low, high in CALENDARS)
+    if in_calendar and not source.is_real(name):
         raise InputError(
             f"dataset.time: '{name}' seems to hold dates, such as {cells.spell(known[0])}. {advice}"
         )
@@ -125,7 +124,7 @@ def _event_and_censored(classes: Classes, options: UserTable) -> tuple[int, int 
 
 
 def add_follow_up(
-    study: Study, cohort: Cohort, follow_up: FollowUp, rows: Ints, options: UserTable
+    study: Study, cohort: Cohort, follow_up: FollowUpColumns, rows: Ints, options: UserTable
 ) -> tuple[Study, Cohort]:
     """Until the hazards are fitted, `y` is what the outcome would be if censoring were ignored."""
     time, status, notes = follow_up.time[rows], follow_up.status[rows], []

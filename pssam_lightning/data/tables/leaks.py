@@ -23,7 +23,7 @@ SPLIT_AUC, VALLEY = 0.99, 2.5
 
 
 @dataclass(frozen=True)
-class Finding:
+class Suspect:
     """A leak is refused, and so is a covariate that decides the treatment. A doubt is a warning."""
 
     kind: Literal["leak", "decides", "doubt"]
@@ -37,24 +37,24 @@ class Finding:
 
 def check_leaks(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> list[str]:
     """Refuses leaks, and gives warnings of what may be either a leak or a strong confounder."""
-    found: dict[tuple[str, ...], Finding] = {}
-    findings = [
+    found: dict[tuple[str, ...], Suspect] = {}
+    suspects = [
         one
         for rows, plain in as_plain_outcomes(study, cohort)
         for one in _find(rows, encoding, plain, allowed)
     ]
-    for finding in sorted(findings, key=lambda entry: entry.kind == "doubt"):
-        found.setdefault(finding.columns, finding)
-    if refused := [finding for finding in found.values() if finding.kind != "doubt"]:
+    for suspect in sorted(suspects, key=lambda entry: entry.kind == "doubt"):
+        found.setdefault(suspect.columns, suspect)
+    if refused := [suspect for suspect in found.values() if suspect.kind != "doubt"]:
         raise InputError(_refusal(refused, allowed))
-    return [f"Kept as a confounder, though it may be a leak. {finding}" for finding in found.values()][:10]
+    return [f"Kept as a confounder, though it may be a leak. {suspect}" for suspect in found.values()][:10]
 
 
-def _refusal(refused: list[Finding], allowed: frozenset[str]) -> str:
-    lines = ["These covariates can't serve as they are:", *(f"  {finding}" for finding in refused[:10])]
+def _refusal(refused: list[Suspect], allowed: frozenset[str]) -> str:
+    lines = ["These covariates can't serve as they are:", *(f"  {suspect}" for suspect in refused[:10])]
     lines += [f"  And {len(refused) - 10:,} more."] * (len(refused) > 10)
-    if deciding := [finding for finding in refused if finding.kind == "decides"]:
-        conditions = [finding.condition for finding in deciding if finding.condition]
+    if deciding := [suspect for suspect in refused if suspect.kind == "decides"]:
+        conditions = [suspect.condition for suspect in deciding if suspect.condition]
         example = f", as in {to_paste('where', conditions[:10])}" if conditions else ""
         lines.append(
             "A covariate that fixes the treatment may say who is eligible for it. Those rows then have no "
@@ -62,7 +62,7 @@ def _refusal(refused: list[Finding], allowed: frozenset[str]) -> str:
             "Leaving out the covariate instead would hide that, and bias the effect. If whole groups were "
             "treated alike, name them in dataset.cluster."
         )
-    names = dict.fromkeys([*sorted(allowed), *(name for finding in refused for name in finding.columns)])
+    names = dict.fromkeys([*sorted(allowed), *(name for suspect in refused for name in suspect.columns)])
     override = to_paste("allow_leaks", names if len(names) <= 50 else ["all"])
     lines.append(
         "Leave out an identifier, and a covariate that was measured after the treatment or derived from it "
@@ -72,7 +72,7 @@ def _refusal(refused: list[Finding], allowed: frozenset[str]) -> str:
     return "\n".join(lines)
 
 
-def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[Finding]:
+def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[str]) -> Iterator[Suspect]:
     treatment, outcome = f"the treatment '{study.treatment}'", f"the outcome '{study.outcome}'"
     arms = [cohort.t == arm for arm in range(len(study.arms) == 2, len(study.arms))]  # of two, one tells all
     seen = cohort.observed
@@ -83,7 +83,7 @@ def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[s
             continue
         levels = column.array.factorize()[0] + 1  # 0 is missing
         if levels.max() == len(column) and _is_serial(column):
-            yield Finding("leak", (name,), "an identifier, with another whole number in every row")
+            yield Suspect("leak", (name,), "an identifier, with another whole number in every row")
         values = cohort.x[:, numeric[name]] if name in numeric else None
         for arm in arms:
             yield from _fixes_treatment(column, levels, values, arm, cohort.cluster, treatment)
@@ -95,20 +95,20 @@ def _find(cohort: Cohort, encoding: Encoding, study: Study, allowed: frozenset[s
     checked = np.array([source not in allowed for source in encoding.sources])
     for arm in arms:
         if fit := formulas.close_fit(cohort, arm.astype(float), np.flatnonzero(checked), encoding):
-            yield Finding("leak", fit.columns, f"a linear formula gives {treatment}")
+            yield Suspect("leak", fit.columns, f"a linear formula gives {treatment}")
     if not len(y):
         return
     if fit := formulas.close_fit(cohort, cohort.y, np.flatnonzero(checked), encoding):
         if fit.exact or study.kind.classes:
-            yield Finding("leak", fit.columns, f"a linear formula gives {outcome}")
+            yield Suspect("leak", fit.columns, f"a linear formula gives {outcome}")
         else:
             reason = f"a linear formula nearly gives {outcome}. That is harmless for a baseline measure"
-            yield Finding("doubt", fit.columns, reason)
+            yield Suspect("doubt", fit.columns, reason)
     if not study.kind.classes:
         checked[list(encoding.layout.numeric)] = False
         for feature, high in _splitters(cohort, np.flatnonzero(checked)):
             kind: Literal["leak", "doubt"] = "leak" if _is_cut(y[~high], y[high]) else "doubt"
-            yield Finding(kind, (encoding.sources[feature],), f"it splits {outcome} into high and low")
+            yield Suspect(kind, (encoding.sources[feature],), f"it splits {outcome} into high and low")
 
 
 def _is_serial(column: pd.Series) -> bool:
@@ -123,7 +123,7 @@ def _is_serial(column: pd.Series) -> bool:
 
 def _fixes_treatment(
     column: pd.Series, levels: Ints, values: Floats | None, arm: Flags, cluster: Ints | None, title: str
-) -> Iterator[Finding]:
+) -> Iterator[Suspect]:
     name, pure = str(column.name), _pure_rows(levels, arm)
     # Where whole clusters were treated alike, it is they that must be too many for chance. But a category
     # that names the clusters leaves no row a counterpart.
@@ -133,19 +133,19 @@ def _fixes_treatment(
         reason = f"its value fixes {title} in {pure.mean():.0%} of the rows"
         if values is not None and cluster is None and _alternates(values[pure], arm[pure]):
             advice = "It seems to describe groups that were treated alike; name them in dataset.cluster"
-            yield Finding("doubt", (name,), f"{reason}. {advice}")
+            yield Suspect("doubt", (name,), f"{reason}. {advice}")
         else:
-            yield Finding("decides", (name,), reason, _condition(column, pure, levels, arm))
+            yield Suspect("decides", (name,), reason, _condition(column, pure, levels, arm))
     elif values is not None and _separates(values, arm):
-        yield Finding("decides", (name,), f"a threshold on it fixes {title}")
+        yield Suspect("decides", (name,), f"a threshold on it fixes {title}")
 
 
 def _fixes_event(
     name: str, levels: Ints, values: Floats | None, event: Flags, title: str
-) -> Iterator[Finding]:
+) -> Iterator[Suspect]:
     pure = _pure_rows(levels, event)
     if values is not None and _separates(values, event):
-        yield Finding("leak", (name,), f"a threshold on it fixes {title}")
+        yield Suspect("leak", (name,), f"a threshold on it fixes {title}")
     elif pure.mean() >= PURE_SHARE:
         # The young may all be spared a disease of the old. But then it is still rare among the next oldest.
         others = event[~pure]
@@ -155,7 +155,7 @@ def _fixes_event(
         is_leak = event[pure].min() < event[pure].max() or np.mean(others != event[pure][0]) >= CLIFF
         if is_leak or values is None or not levels[pure].all():
             reason = f"its value fixes {title} in {pure.mean():.0%} of the rows"
-            yield Finding("leak" if is_leak else "doubt", (name,), reason)
+            yield Suspect("leak" if is_leak else "doubt", (name,), reason)
 
 
 def _pure_rows(levels: Ints, target: Flags, cluster: Ints | None = None) -> Flags:
@@ -184,9 +184,8 @@ def _condition(column: pd.Series, pure: Flags, levels: Ints, arm: Flags) -> str:
         if values[pure].min() > np.nanmax(values[mixed], initial=-np.inf):
             return f"{column.name}<{cells.spell(values[pure].min())}"
     labels = column[pure].unique()
-    return f"{column.name}!={'NA' if pd.isna(labels[0]) else cells.spell(labels[0]) or 'NA'}" * (
-        len(labels) == 1
-    )
+    label = "NA" if pd.isna(labels[0]) else cells.spell(labels[0]) or "NA"
+    return f"{column.name}!={label}" if len(labels) == 1 else ""
 
 
 def _separates(values: Floats, target: Flags) -> bool:

@@ -15,8 +15,10 @@ from pssam_lightning.data.tables.roles import Roles
 
 
 def count_missing(cohort: Cohort, encoding: Encoding) -> dict[str, int]:
-    gappy = [part for part in encoding.parts if (part.blank if isinstance(part, Labels) else part.indicator)]
-    return {part.name: part.surprises(cohort.covariates[part.name])[0] for part in gappy}
+    incomplete = [
+        part for part in encoding.parts if (part.blank if isinstance(part, Labels) else part.indicator)
+    ]
+    return {part.name: part.missing_and_unseen(cohort.covariates[part.name])[0] for part in incomplete}
 
 
 def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
@@ -56,7 +58,7 @@ def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
 
 
 def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> Iterator[str]:
-    lonely, merged, wild, coded = [], [], [], {}
+    one_arm, merged, wild, coded = [], [], [], {}
     for part in encoding.parts:
         if isinstance(part, Numbers) and not part.binary:
             if (part.floor, part.ceiling) != (None, None):
@@ -73,7 +75,7 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> 
         np.add.at(counts, (places + 1, cohort.t), 1)
         for place in np.flatnonzero((counts > 0).sum(1) == 1):
             size, arm = counts[place].sum(), study.arm_names[counts[place].argmax()]
-            lonely.append((size, f"'{part.name}: {['missing', *labels][place]}' ({size:,} {arm})"))
+            one_arm.append((size, f"'{part.name}: {['missing', *labels][place]}' ({size:,} {arm})"))
         if not cells.holds_numbers(column) and cells.count_distinct(column) > len(labels):
             merged += _merged_spellings(part.name, column)
     if wild:
@@ -88,9 +90,9 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> 
             f"Read as numbers, though they look like codes for a missing value: {cells.quote(shown)}. "
             + missing_codes.settling(name, coded[name], roles.missing.get(name, ()))
         )
-    if lonely:
-        shown = [text for _, text in sorted(lonely, reverse=True)[:8]]
-        more = f" and {len(lonely) - 8:,} more" if len(lonely) > 8 else ""
+    if one_arm:
+        shown = [text for _, text in sorted(one_arm, reverse=True)[:8]]
+        more = f" and {len(one_arm) - 8:,} more" if len(one_arm) > 8 else ""
         yield f"Seen in one arm only, so these rows have no like in another: {', '.join(shown)}{more}."
     if merged:
         yield f"Read as one label, since only case or spelling differs: {cells.quote(merged)}."

@@ -12,7 +12,6 @@ from pssam_lightning.errors import InputError
 from pssam_lightning.settings.datasets import UserTable
 
 Name = str | int | float | bool  # Hydra turns names and labels such as 2020 or true into other types
-Names = Name | Iterable[Name] | None
 
 DESIGN = ("cluster", "weights", "strata")
 SINGLE = ("treatment", "outcome", "time", "id", *DESIGN)  # the roles of one column
@@ -29,7 +28,7 @@ class Roles:
     covariates: tuple[str, ...]
     categorical: frozenset[str]
     allowed: frozenset[str]  # not checked for leaks
-    where: tuple[eligibility.Condition, ...]
+    where: tuple[eligibility.Criterion, ...]
     missing: dict[str, tuple[str, ...]]
     cluster: str | None
     weights: str | None
@@ -51,7 +50,7 @@ def _listed(names: Any) -> list[str]:
     return [cells.spell(name) for name in (names if several else [names])]
 
 
-def _is_all(names: Names) -> bool:
+def _is_all(names: object) -> bool:
     return isinstance(names, str) and cells.fold(names) == "all"
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pssam_lightning.core.study import Exclusion, Study
 from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.data.tables import cells, labels, limits, missing_codes
-from pssam_lightning.data.tables.follow_up import FollowUp, read_follow_up, refuse_stray_keys
+from pssam_lightning.data.tables.follow_up import FollowUpColumns, read_follow_up, refuse_stray_keys
 from pssam_lightning.data.tables.outcomes import read_outcome
 from pssam_lightning.data.tables.recoding import is_among
 from pssam_lightning.data.tables.roles import Roles
@@ -26,7 +26,7 @@ class Selection:
     t: Ints
     y: Floats
     weight: Floats
-    follow_up: FollowUp | None = None
+    follow_up: FollowUpColumns | None = None
 
     def take(self, kept: Flags) -> "Selection":
         return Selection(self.rows[kept], self.t[kept], self.y[kept], self.weight[kept], self.follow_up)

@@ -72,7 +72,7 @@ class Source:
         self.recodings[name] = replace(self.recodings[name], codes=codes)
         return as_codes(column, codes)
 
-    def meets(self, condition: eligibility.Condition, rows: Ints) -> np.ndarray:
+    def meets(self, condition: eligibility.Criterion, rows: Ints) -> np.ndarray:
         """Which of these rows meet the condition. One whose cell is missing doesn't."""
         name = condition.column
         if condition.sign in eligibility.ORDERS:

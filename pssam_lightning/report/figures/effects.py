@@ -9,14 +9,14 @@ from pssam_lightning.analysis.wording import gap, p_value
 from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.inference.populations import ATE, ATT
 from pssam_lightning.report.figures.drawing import Chart
-from pssam_lightning.report.figures.forest import Group, Line, draw_forest, effect_limits, pages
+from pssam_lightning.report.figures.forest import Line, LineGroup, draw_forest, effect_limits, pages
 
 MEANINGS = {ATE: "the average effect over all rows", ATT: "the average effect on the treated"}
 MOST_GROUPS = 20  # of one covariate
 
 
 def _forests(
-    findings: Findings, groups: Sequence[Group], column: str, arm: int, *about: str, main: bool = True
+    findings: Findings, groups: Sequence[LineGroup], column: str, arm: int, *about: str, main: bool = True
 ) -> Iterator[Chart]:
     """`about` is the name, the section, the title and the note."""
     (name, section, title, note), study, report = about, findings.study, findings.settings.report
@@ -49,7 +49,7 @@ def estimates(findings: Findings, contrast: Contrast) -> Iterator[Chart]:
             main = row["final"] and supported and effect == support.lead
             lines.append(Line.of(row["method"], row, footnote=". ".join(said), main=main))
         heading = f"{effect}: {MEANINGS.get(effect, 'rows count by their chance of either treatment')}"
-        groups.append(Group(heading + ". The data don't support it" * (not supported), lines, supported))
+        groups.append(LineGroup(heading + ". The data don't support it" * (not supported), lines, supported))
     note = "The crude difference adjusts for nothing."
     if "low" in table:
         note += " Weighting relies on the propensity model and on balance."
@@ -71,7 +71,7 @@ def contrasts(findings: Findings) -> Iterator[Chart]:
     arms = dict(zip(findings.tables["outcomes"].arm, findings.study.arms, strict=True))
     rows = table[table.effect == lead].to_dict("records")
     groups = [
-        Group(
+        LineGroup(
             heading,
             [
                 Line(
@@ -107,7 +107,7 @@ def lost_outcomes(findings: Findings, contrast: Contrast) -> Iterator[Chart]:
     note = "The shifts are a quarter and a half of the outcome's standard deviation."
     yield from _forests(
         findings,
-        [Group("", lines)],
+        [LineGroup("", lines)],
         "Lost outcomes",
         contrast.arm,
         "lost_outcomes",
@@ -118,7 +118,7 @@ def lost_outcomes(findings: Findings, contrast: Contrast) -> Iterator[Chart]:
     )
 
 
-def _group(grouping: Grouping, heading: str, names: Sequence[str]) -> Group:
+def _group(grouping: Grouping, heading: str, names: Sequence[str]) -> LineGroup:
     few = "There are few events, so the interval may be too narrow"
     lines = [
         Line.of(
@@ -129,7 +129,7 @@ def _group(grouping: Grouping, heading: str, names: Sequence[str]) -> Group:
         )
         for name, row in zip(names, grouping.table.head(MOST_GROUPS).to_dict("records"), strict=False)
     ]
-    return Group(heading, lines)
+    return LineGroup(heading, lines)
 
 
 def subgroups(findings: Findings, contrast: Contrast) -> Iterator[Chart]:

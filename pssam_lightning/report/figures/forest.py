@@ -46,7 +46,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Group:
+class LineGroup:
     heading: str
     lines: Sequence[Line]
     supported: bool = True
@@ -57,14 +57,14 @@ def effect_title(findings: Findings) -> str:
     return f"Difference in {findings.changed.removeprefix('the ')}" + f" ({name})" * bool(name)
 
 
-def effect_limits(groups: Sequence[Group], factor: float) -> Limits:
+def effect_limits(groups: Sequence[LineGroup], factor: float) -> Limits:
     ends = [(line.value, line.low, line.high) for group in groups for line in group.lines]
     return limits_of(0, factor * np.array(ends))
 
 
-def pages(groups: Sequence[Group]) -> list[list[Group]]:
+def pages(groups: Sequence[LineGroup]) -> list[list[LineGroup]]:
     """A long plot in parts. Each has its own axis."""
-    parts: list[list[Group]] = [[]]
+    parts: list[list[LineGroup]] = [[]]
     for group in groups:
         for first in range(0, len(group.lines), MOST_LINES - 1):
             heading = group.heading + " (continued)" * bool(first)
@@ -76,7 +76,7 @@ def pages(groups: Sequence[Group]) -> list[list[Group]]:
 
 
 def draw_forest(
-    drawing: Drawing, findings: Findings, groups: Sequence[Group], limits: Limits, column: str, key: str
+    drawing: Drawing, findings: Findings, groups: Sequence[LineGroup], limits: Limits, column: str, key: str
 ) -> None:
     """`column` heads the names, and `key` says which arm is taken from which."""
     lines, units = [line for group in groups for line in group.lines], findings.units

@@ -1,18 +1,12 @@
 """A simulation's true sources beside the components that a prognostic model recovered."""
 
-from pssam_lightning.analysis.results import Fit
-from pssam_lightning.models.prognostic.learner import FittedPrognostic
-from pssam_lightning.models.prognostic.metrics import recovered_sources
+from pssam_lightning.core.types import Floats
 from pssam_lightning.report.figures.drawing import BLUE, ORANGE, Chart, Drawing, limits_of
 
 ROWS = 1000  # more would blur into a band
 
 
-def sources(fit: Fit) -> Chart:
-    truth = fit.replicate.truth.sources
-    assert truth is not None and isinstance(fit.model.outcome, FittedPrognostic)
-    recovered, correlations = recovered_sources(fit.model.outcome.scores, fit.replicate)
-
+def sources(truth: Floats, recovered: Floats, correlations: Floats) -> Chart:
     def draw(drawing: Drawing) -> None:
         for index, correlation in enumerate(correlations):
             pair = truth[:ROWS, index], recovered[:ROWS, index]
