@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pssam_lightning import pipeline
 from pssam_lightning.analysis.findings import Findings, analyse, warnings_of
+from pssam_lightning.analysis.metrics import unsupported
 from pssam_lightning.analysis.policy import learn_rule
 from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
@@ -245,10 +246,8 @@ class EffectEstimator(_Method):
         if f"{name}_se" not in self.metrics_:
             names = [key.removesuffix("_se") for key in self.metrics_ if key.endswith("_se")]
             raise AttributeError(f"This fit has no estimate {name!r}. It has: {', '.join(names) or 'none'}.")
-        effect = next((key for key in ("att", "overlap_effect") if name[:3] == key[:3]), "ate")
-        if not self.metrics_.get(f"{effect}_supported", 1):
-            named = "an overlap-weighted effect" if effect == "overlap_effect" else f"an {effect.upper()}"
-            warnings.warn(f"The data don't support {named}. See the report.", stacklevel=3)
+        if needed := unsupported(name, self.metrics_):
+            warnings.warn(f"The data don't support {needed}. See the report.", stacklevel=3)
         return Estimate(*(self.metrics_[name + part] for part in ("", "_se", "_low", "_high")))
 
     @property

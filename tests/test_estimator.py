@@ -191,7 +191,7 @@ def test_an_effect_that_the_overlap_does_not_support_comes_with_a_warning(cohort
         estimator.estimate("ate")
     assert "overlap" in estimator.warnings_[0]
     with warnings.catch_warnings(action="error"):
-        estimator.estimate("att")
+        estimator.estimate("att"), estimator.estimate("autoc")  # rows are ranked where the arms overlap
 
 
 def test_lost_outcomes_raise_a_warning(cohort):

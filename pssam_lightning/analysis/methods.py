@@ -57,7 +57,8 @@ def paragraph(result: Result, support: Support) -> str:
         )
     parts += _design(result)
     parts.append(f"Propensity scores came from {_propensity(fit)}.")
-    if (splits := settings.propensity_splits(*fit.replicate.train.x.shape)) > 1:
+    real = fit.replicate.train
+    if real.known_propensity is None and (splits := settings.propensity_splits(*real.x.shape)) > 1:
         parts.append(f"Out-of-fold scores were averaged over {splits} random splits.")
     parts += [_matching(settings.matching), *_augmentation(fit)]
     parts.append(f"Balance was judged by standardised mean differences, over {smd_scale_name(support)}.")

@@ -1,5 +1,6 @@
 """The numbers of metrics.json."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
@@ -19,6 +20,12 @@ from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.models.rule import Rule
 
 KEYS = {ATE: ("ate", ""), ATT: ("att", "att_"), OVERLAP: ("overlap_effect", "overlap_")}  # effect, means
+IN_ANY_POPULATION = (
+    "hazard_ratio",
+    "autoc",
+    "qini",
+    "policy_gain",
+)  # they take one in which the arms overlap
 
 
 def fit_metrics(fit: Fit, study: Study, rule: Rule | None = None) -> dict[str, float]:
@@ -45,6 +52,15 @@ def fit_metrics(fit: Fit, study: Study, rule: Rule | None = None) -> dict[str, f
 def arm_key(name: str, study: Study, arm: int) -> str:
     """With several arms, a key names the one that it is about."""
     return name if len(study.arms) == 2 or name.endswith("_control") else f"{name}[{study.arms[arm]}]"
+
+
+def unsupported(key: str, metrics: Mapping[str, float]) -> str:
+    """What an estimate needs and the data don't support, such as "an ATE". Empty if they do."""
+    if key.startswith(IN_ANY_POPULATION):
+        return "" if any(metrics.get(f"{effect}_supported") for effect, _ in KEYS.values()) else "any effect"
+    population = ATT if key.startswith("att") else OVERLAP if key.startswith("overlap") else ATE
+    name = population.lower() if population == OVERLAP else population
+    return "" if metrics.get(f"{KEYS[population][0]}_supported", 1) else f"an {name}"
 
 
 def _flat(name: str, estimate: Estimate) -> dict[str, float]:

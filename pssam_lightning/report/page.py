@@ -14,6 +14,7 @@ from pssam_lightning.analysis import wording
 from pssam_lightning.analysis.balance import worst_first
 from pssam_lightning.analysis.benefit import FEWEST_ROWS
 from pssam_lightning.analysis.findings import Findings
+from pssam_lightning.analysis.metrics import unsupported
 from pssam_lightning.core.study import Study
 from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.report import tables
@@ -53,7 +54,7 @@ def _pages() -> Environment:
         lstrip_blocks=True,
     )
     words = wording.number, wording.percent, wording.p_value, wording.plural, wording.gap
-    helpers = (*words, records, largest, cell, level, inline, download)
+    helpers = (*words, records, largest, cell, level, inline, download, unsupported)
     pages.filters |= {helper.__name__: helper for helper in helpers}
     return pages
 

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.errors import InputError
@@ -111,3 +112,14 @@ def test_a_row_without_a_time_or_a_status_has_lost_its_outcome(frame):
     frame = frame.assign(days=frame.days.where(frame.index > 4), status=frame.status.where(frame.index < 297))
     assert (~read(frame).replicate(1, 0).train.observed).sum() == 8
     assert len(read(frame, missing_outcome="drop").replicate(1, 0).train) == 292
+
+
+def test_the_loaders_outcomes_allow_for_censoring():
+    rng = np.random.default_rng(0)
+    struck, left = rng.exponential(10, (2, 600))
+    t, time = rng.integers(0, 2, 600), np.minimum(struck, left)
+    data = TableDataModule.from_arrays(rng.normal(size=(600, 2)), struck < left, t, time=time, horizon=10)
+    y = np.concatenate([batch[2] for batch in data.predict_dataloader()])
+    for own in (t == 0, t == 1):
+        curve = stats.ecdf(stats.CensoredData.right_censored(time[own], (left < struck)[own])).cdf
+        assert y[own].mean() == pytest.approx(curve.evaluate(10), abs=1e-5)

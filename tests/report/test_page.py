@@ -168,6 +168,7 @@ def test_in_a_trial_balance_never_fails(visit, outcome):
     real = replace(replicate.train, known_propensity=np.full((150, 2), 0.5))
     text = visit(analyse(with_fit(result, replicate=replace(replicate, train=real)))).inner_text("main")
     assert "over the limit" in text and "luck" in text and "balance fails" not in text.lower()
+    assert "random splits" not in text  # a trial's model of the chances has only one
 
 
 def test_an_smd_is_red_just_where_it_reads_as_over_the_limit_and_a_missing_test_has_its_reason(visit):

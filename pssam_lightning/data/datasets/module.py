@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +13,10 @@ from torch.utils.data import DataLoader, TensorDataset
 from pssam_lightning.core.folds import Fold, split
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study, Task
+from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
+from pssam_lightning.inference.incidence import unadjusted
 
 BATCH = 128
 
@@ -46,7 +49,11 @@ class CohortDataModule(LightningDataModule, ABC):
     @cached_property
     def _replicate(self) -> Replicate:
         self.setup()
-        return self.replicate(1, seed=0)
+        replicate = self.replicate(1, seed=0)
+        if not isinstance(kind := self.study.kind, TimeToEvent):
+            return replicate
+        # No stage of hazards comes first here, so each arm's own curve allows for the censoring.
+        return replace(replicate, train=replace(replicate.train, y=unadjusted(replicate.train, kind)))
 
     @cached_property
     def folds(self) -> list[Fold]:

@@ -80,8 +80,8 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> 
             merged += _merged_spellings(part.name, column)
     if wild:
         yield (
-            f"Values far from the rest of their column were capped, in Table 1 too: {cells.quote(wild)}. "
-            "If they are codes for missing values, list them in dataset.missing."
+            f"Values far from the rest of their column were capped for the models and the SMDs: "
+            f"{cells.quote(wild)}. If they are codes for missing values, list them in dataset.missing."
         )
     if coded := {name: codes for name, codes in coded.items() if codes}:
         shown = [f"{name}: {', '.join(map(cells.spell, codes))}" for name, codes in coded.items()]
