@@ -147,6 +147,8 @@ def _work(
     sweep, entry = Path(place.dir), entries[place.subdir]
     print(entry.title, flush=True)
     try:
+        if checked(entry.config) != entry.config:
+            raise InputError("Its input data or a plug-in's code has changed since the sweep began.")
         return run_job(entry.config, sweep / entry.folder, composed.objective, progress, entry.swept, configs)
     except Exception as error:
         plan.record_failure(sweep, entry, error)

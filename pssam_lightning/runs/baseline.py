@@ -43,8 +43,8 @@ class Baseline:
 
     def others(self, settings: Config) -> Config:
         """The settings that a row and its baseline must share."""
-        # A preset may choose the labeller by the model.
-        free = (f"{self.key}.", "augment.labeller.") if self.key == "model" else (f"{self.key}.",)
+        # A preset may choose the labeller by the model, and a plug-in's code comes with the plug-in.
+        free = (f"{self.key}.", "code_sha256.", *["augment.labeller."] * (self.key == "model"))
         return {key: value for key, value in settings.items() if not f"{key}.".startswith(free)}
 
 

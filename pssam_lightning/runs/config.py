@@ -1,21 +1,24 @@
 """One run's config as plain values: checked before torch is imported, and saved in the run folder."""
 
-import hashlib
+import site
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from pssam_lightning.errors import InputError
+from pssam_lightning.files import sha256
 from pssam_lightning.settings import MODELS, Settings
 from pssam_lightning.settings.datasets import DATASETS, Dataset
-from pssam_lightning.settings.plugins import TARGET
+from pssam_lightning.settings.plugins import PACKAGE, TARGET
 
 Config = dict[str, Any]
 CONFIG = "config.yaml"
-NOT_SETTINGS = ("experiment", "dataset", "logger", "input_sha256")
+NOT_SETTINGS = ("experiment", "dataset", "logger", "input_sha256", "code_sha256")
 PLUGINS = (
     ("model", "network", "custom"),
     ("model", "estimator", "learner"),
@@ -39,7 +42,8 @@ def checked(config: Config) -> Config:
         raise InputError(f"{group}={config[group]['name']} doesn't use {group}.{key}. Add {group}={choice}.")
     if not any(targets({key: value for key, value in config.items() if key not in NOT_SETTINGS})):
         settings_of(config)
-    return {**config, "input_sha256": hashes}
+    code = code_hashes(config)
+    return {**config, "input_sha256": hashes, **({"code_sha256": code} if code else {})}
 
 
 def without_unused_plugins(config: Config, groups: Collection[str]) -> Config:
@@ -99,11 +103,24 @@ def targets(value: Any) -> Iterator[Any]:
 
 
 def input_hashes(dataset: Dataset) -> dict[str, str]:
+    paths = {key: path for key in dataset.files() if (path := getattr(dataset, key)) is not None}
+    return {key: sha256(existing_file(f"dataset.{key}", path)) for key, path in paths.items()}
+
+
+def code_hashes(config: Config) -> dict[str, str]:
+    """Of each module or package of the user's own that a `_target_` names. None is imported."""
+    named = {str(name).partition(".")[0] for name in targets({**config, "logger": None})}
+    libraries = [*site.getsitepackages(), site.getusersitepackages()]
     hashes = {}
-    for key in dataset.files():
-        if (path := getattr(dataset, key)) is not None:
-            with existing_file(f"dataset.{key}", path).open("rb") as file:
-                hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()
+    for name in sorted(filter(str.isidentifier, named - {PACKAGE, "__main__", *sys.stdlib_module_names})):
+        if (spec := find_spec(name)) is None:
+            continue  # building it will say so
+        places = [Path(place) for place in spec.submodule_search_locations or [str(spec.origin)]]
+        own = [place for place in places if not any(map(place.is_relative_to, libraries))]
+        if files := [
+            file for place in own for file in (place, *sorted(place.rglob("*.py"))) if file.is_file()
+        ]:
+            hashes[name] = sha256(*files)
     return hashes
 
 

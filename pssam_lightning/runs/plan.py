@@ -50,8 +50,8 @@ def write_grid(sweep: Path, wanted: Sequence[Entry]) -> list[Entry]:
         same = [index for index, asked in enumerate(works) if index not in places and asked == result]
         if not same:
             raise InputError(
-                f"{sweep / done.folder} holds results of a config or of input data that this sweep doesn't "
-                "have. Choose another folder with hydra.sweep.dir."
+                f"{sweep / done.folder} holds results of a config, of input data or of a plug-in's code that "
+                "this sweep doesn't have. Choose another folder with hydra.sweep.dir."
             )
         places[same[0]] = done.folder
     entries = _placed(wanted, places, set(places.values()))
@@ -69,16 +69,13 @@ def add_trials(sweep: Path, wanted: Sequence[Entry], command: Sequence[str]) -> 
     if not (sweep / PLAN).exists():
         refuse_taken(sweep, "hydra.sweep.dir")
     trials = read_plan(sweep) if ours else []
-    hashes = {
-        json.dumps(trial.config["dataset"]): trial.config.get("input_sha256")
-        for trial in trials
-        if finished(sweep / trial.folder)
-    }
+    done = [trial.config for trial in trials if finished(sweep / trial.folder)]
+    hashes = {source: digest for config in done for source, digest in _hashes(config).items()}
     entries = []
     for entry in wanted:
-        now = entry.config.get("input_sha256")
-        if now is not None and hashes.get(json.dumps(entry.config["dataset"]), now) != now:
-            raise InputError(f"The input data of the search in {sweep} has changed. Choose another folder.")
+        for source, digest in _hashes(entry.config).items():
+            if hashes.get(source, digest) != digest:
+                raise InputError(f"{source} has changed since the search in {sweep}. Choose another folder.")
         asked = work(entry.config)
         same = next((trial for trial in trials if work(trial.config) == asked), None)
         (placed,) = _placed([entry], {0: same.folder} if same else {}, {trial.folder for trial in trials})
@@ -87,6 +84,13 @@ def add_trials(sweep: Path, wanted: Sequence[Entry], command: Sequence[str]) -> 
     write_plan(sweep, trials)
     write_text(sweep / SEARCH, json.dumps(command))
     return entries
+
+
+def _hashes(config: Config) -> dict[str, str]:
+    """By the name of what was hashed."""
+    data, code = (config.get(key, {}).items() for key in ("input_sha256", "code_sha256"))
+    hashes = {f"The input data in {config['dataset'][key]}": digest for key, digest in data}
+    return hashes | {f"The code of {name}": digest for name, digest in code}
 
 
 def _placed(wanted: Sequence[Entry], places: dict[int, str], taken: set[str]) -> list[Entry]:

@@ -147,6 +147,14 @@ def test_a_row_is_paired_with_the_baseline_that_is_otherwise_like_it(baseline, p
     ]
 
 
+def test_networks_of_the_users_are_named_and_one_can_be_the_baseline():
+    for module in ("mine", "theirs"):
+        model = {"name": "custom", "network": {"_target_": f"{module}.Net"}}
+        job({"pehe": [1.0]}, model=model, code_sha256={module: "0"})
+    first, second = compare(SWEEP, "model.network=theirs.Net")
+    assert (first.name, first.baseline, second.baseline) == ("model.network=mine.Net", second, None)
+
+
 def test_a_comparison_imports_no_torch(start):
     job({"pehe": [1.0]})
     out, err = start("evaluate.py", "run=sweep", flags=["-X", "importtime"]).communicate()

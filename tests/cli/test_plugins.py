@@ -155,16 +155,6 @@ def test_a_model_checkpoints_files_stay_in_the_run(train, tiny):
     assert [path.name for path in Path().iterdir()] == ["run"]
 
 
-def test_workers_find_a_network_and_the_table_names_it(start, evaluate, tiny, mine):
-    networks = "model=custom", "model.network._target_=mine.Net,mine.Line", "baseline=model.network=mine.Line"
-    launcher = "hydra/launcher=cores", "hydra.launcher.n_jobs=2", "hydra.sweep.dir=sweep"
-    process = start("train.py", "-m", *networks, *tiny[1:], "augment=none", "replicates=2", *launcher)
-    assert (process.communicate(timeout=600)[1], process.returncode) == ("", 0)
-    found = pd.read_csv("sweep/comparison.csv")
-    assert found["model.network"].tolist() == ["mine.Net", "mine.Line"]
-    assert found.pehe_p.notna().tolist() == [True, False]
-
-
 def test_one_sweep_sets_plug_ins_beside_choices_that_take_none(train, tiny, mine):
     plugged = [
         *NET[1:],
@@ -178,6 +168,8 @@ def test_one_sweep_sets_plug_ins_beside_choices_that_take_none(train, tiny, mine
     assert found["model.network"].tolist() == ["mine.Net", "mine.Net", "", ""]
     assert found["model.estimator"].tolist() == ["", "", TREE, TREE]
     assert (found["augment.generator"] != "").tolist() == (found.baseline != "").tolist() == [False, True] * 2
+    Path(mine).write_text(Path(mine).read_text().replace("ReLU", "Tanh"))
+    assert "a plug-in's code" in train("-m", *grid, *plugged, "folds=2").err
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

@@ -123,6 +123,14 @@ def test_failed_jobs_are_listed_and_changed_data_is_noticed(train, tiny, table, 
     assert "input data" in train(*arguments).err
 
 
+def test_a_file_that_changes_while_its_job_waits_is_not_trained_on(train, table, cohort, monkeypatch):
+    cohort.to_csv("in.csv", index=False)
+    monkeypatch.setattr("pssam_lightning.cli.sweep.run_job", lambda *_: cohort[1:].to_csv("in.csv"))
+    train("-m", *table, "dataset.path=in.csv", "seed=0,1", "hydra.sweep.dir=sweep")
+    assert [path.parent.name for path in Path("sweep").glob("*/error.txt")] == ["1"]
+    assert "changed since the sweep began" in Path("sweep/1/error.txt").read_text()
+
+
 def test_a_bug_in_one_job_keeps_its_traceback_and_spares_the_rest(train, settings, sweep, monkeypatch):
     monkeypatch.setattr("pssam_lightning.pipeline.run", lambda *_, **__: 1 / 0)
     assert train("-m", *settings, "augment=none,gan,copy", "hydra.sweep.dir=sweep").status == 1
@@ -131,20 +139,28 @@ def test_a_bug_in_one_job_keeps_its_traceback_and_spares_the_rest(train, setting
 
 
 @pytest.mark.parametrize(
-    "launcher", ["hydra/launcher=cores hydra.launcher.n_jobs=2", "hydra/launcher=submitit_local"]
+    ("launcher", "models"),
+    [
+        (
+            "hydra/launcher=cores hydra.launcher.n_jobs=2",
+            "model=tarnet,custom model.network._target_=mine.Net",
+        ),
+        ("hydra/launcher=submitit_local", "model=tarnet"),
+    ],
 )
-def test_launchers_cap_threads_and_their_shards_join(start, tiny, first, launcher):
+def test_launchers_cap_threads_join_shards_and_find_a_network(start, tiny, first, mine, launcher, models):
     shards = "augment=none", "first_replicate=1,2", "report.unit=${é}", "hydra.sweep.dir=sweep"
-    process = start("train.py", "-m", *tiny, *shards, *launcher.split())
+    process = start(
+        "train.py", "-m", *models.split(), *tiny[1:], *shards, *launcher.split(), "baseline=tarnet"
+    )
     assert (process.communicate(timeout=600)[1], process.returncode) == ("", 0)
     config = read_config(Path("sweep/1"))
-    assert (config["trainer"]["threads"], config["first_replicate"], config["report"]["unit"]) == (
-        1,
-        2,
-        "${é}",
-    )
-    (row,) = pd.read_csv("sweep/comparison.csv").itertuples()
-    assert (row.n, row.pehe) == (2, pytest.approx(scores(first / "0").pehe.mean(), rel=1e-3))
+    assert (config["trainer"]["threads"], config["first_replicate"]) == (1, 2)
+    assert config["report"]["unit"] == "${é}"
+    found = pd.read_csv("sweep/comparison.csv")
+    assert (found.n[0], found.pehe[0]) == (2, pytest.approx(scores(first / "0").pehe.mean(), rel=1e-3))
+    if "custom" in models:
+        assert (found["model.network"][1], found.pehe_p.notna().tolist()) == ("mine.Net", [False, True])
 
 
 def test_the_slurm_configs_compose(start):
@@ -212,13 +228,18 @@ def test_a_search_outlives_failed_trials_and_shows_the_best(train, tiny, directi
     found = yaml.safe_load(Path("search/optimization_results.yaml").read_text())
     assert (found["best_params"], found["best_value"]) == ({"model.rate": rate}, losses[best])
 
-    assert train(*arguments, "hydra.sweeper.n_trials=6").out.count("finished earlier") == 4
-    assert len(pd.read_csv("search/comparison.csv")) == 6
-    assert "another sweep" in train(*arguments, "seed=1").err
+    if direction == "minimize":  # the direction plays no part in going on
+        assert train(*arguments, "hydra.sweeper.n_trials=6").out.count("finished earlier") == 4
+        assert len(pd.read_csv("search/comparison.csv")) == 6
+        assert "another sweep" in train(*arguments, "seed=1").err
 
 
-def test_a_mistyped_objective_ends_the_search_at_once(train, tiny):
-    done = train(*SEARCH, *tiny, "objective=peeh", "model.rate=interval(0.01,0.1)", "hydra.sweeper.n_jobs=1")
+def test_a_mistyped_objective_or_changed_code_ends_the_search_at_once(train, tiny, mine):
+    arguments = [*SEARCH, *tiny, "objective=peeh", "model.rate=interval(0.01,0.1)", "hydra.sweeper.n_jobs=1"]
+    arguments.append("+trainer.callbacks.mine._target_=mine.Callback")
+    done = train(*arguments)
     assert done.status == 1
     assert "objective=peeh is no key of metrics.json. Did you mean pehe?" in done.err
     assert len(list(Path("search").glob("[0-9]*"))) == 1
+    Path(mine).write_text("")
+    assert "The code of mine has changed" in train(*arguments).err

@@ -1,6 +1,5 @@
 """What the benchmark and simulated data sets share: from plain arrays to a replicate."""
 
-import hashlib
 from abc import abstractmethod
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -81,11 +80,3 @@ def make_replicate(number: int, train: SourceRows, test: SourceRows | None = Non
         sources=train.sources,
     )
     return Replicate(number, encoding, train.cohort(encoding), test.cohort(encoding) if test else None, truth)
-
-
-def sha256(*paths: Path) -> str:
-    """The hash of the files, one after another."""
-    digest = hashlib.sha256()
-    for path in paths:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()

@@ -6,8 +6,9 @@ from scipy.special import ndtri
 
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.types import Floats
-from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, SourceRows, make_replicate, sha256
+from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, SourceRows, make_replicate
 from pssam_lightning.data.replicate import Replicate
+from pssam_lightning.files import sha256
 from pssam_lightning.settings.datasets import IHDP
 
 ATT = 4.0

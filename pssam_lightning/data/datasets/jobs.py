@@ -5,8 +5,9 @@ import pandas as pd
 
 from pssam_lightning.core.outcome import Binary
 from pssam_lightning.core.study import Study
-from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, SourceRows, make_replicate, sha256
+from pssam_lightning.data.datasets.arrays import FILES, BuiltInDataModule, SourceRows, make_replicate
 from pssam_lightning.data.replicate import Replicate
+from pssam_lightning.files import sha256
 from pssam_lightning.settings.datasets import Jobs
 
 # re74 is missing in trial rows only, so its absence would give the treatment away.

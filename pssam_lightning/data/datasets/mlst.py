@@ -9,10 +9,11 @@ import pandas as pd
 from pssam_lightning.core.study import Exclusion, Study
 from pssam_lightning.core.types import Ints
 from pssam_lightning.data.datasets import clonal
-from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, sha256
+from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.data.tables import cells, labels
 from pssam_lightning.errors import InputError
+from pssam_lightning.files import sha256
 from pssam_lightning.settings.datasets import MLST, UserTable
 
 LETTERS, CODES = ("A", "C", "G", "T"), ("1", "2", "3", "4")

@@ -9,15 +9,10 @@ from numpy.lib.npyio import NpzFile
 
 from pssam_lightning.core.outcome import Binary, Continuous
 from pssam_lightning.core.study import Study
-from pssam_lightning.data.datasets.arrays import (
-    BuiltInDataModule,
-    SourceRows,
-    make_replicate,
-    numbered,
-    sha256,
-)
+from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
+from pssam_lightning.files import sha256
 from pssam_lightning.settings.datasets import Npz
 
 REQUIRED = ("x", "t", "yf")

@@ -16,6 +16,7 @@ from pssam_lightning.data.tables.preparing import prepare
 from pssam_lightning.data.tables.reading import read
 from pssam_lightning.data.tables.roles import Roles, assign_roles, named_columns
 from pssam_lightning.errors import InputError
+from pssam_lightning.files import sha256
 from pssam_lightning.settings.datasets import UserTable
 
 
@@ -67,8 +68,7 @@ class TableDataModule(UserTable, CohortDataModule):
             return assigned[0].columns
 
         table = read(Request(path, named_columns(self), self.encoding, self.sheet, choose))
-        with path.open("rb") as stream:
-            return table, assigned[0], path.name, hashlib.file_digest(stream, "sha256").hexdigest()
+        return table, assigned[0], path.name, sha256(path)
 
     def replicate(self, number: int, seed: int) -> Replicate:
         self.setup()
