@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,10 @@ import pytest
 from scipy.special import expit
 
 from pssam_lightning.settings import Augment, Propensity, Settings, TARNet, Trainer
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would spend half a second on the libraries' own objects
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from pssam_lightning.cli.command import escaping, execute
 from pssam_lightning.cli.plugins import build
 from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.cli.schemas import Evaluate
+from pssam_lightning.cli.startup import heavy_imports
 from pssam_lightning.errors import InputError
 from pssam_lightning.runs.config import existing_file
 from pssam_lightning.runs.folder import PLAN, finished
@@ -39,9 +40,10 @@ def evaluate(config: DictConfig) -> None:
 
 
 def _use(run: Path, data: Path | None, out: Path | None, options: Evaluate) -> None:
-    from pssam_lightning.cli.terminal import show_run
-    from pssam_lightning.runs import reuse
-    from pssam_lightning.runs.spreadsheet import write_csv
+    with heavy_imports():
+        from pssam_lightning.cli.terminal import show_run
+        from pssam_lightning.runs import reuse
+        from pssam_lightning.runs.spreadsheet import write_csv
 
     if options.trust:  # never otherwise: the working folder may be a run from somebody else
         sys.path.append(str(Path.cwd()))
