@@ -65,17 +65,6 @@ def test_the_forest_plot_puts_each_estimate_at_its_value_and_bolds_one(findings)
     assert sum(text.startswith("Doubly") for text in bold) == 1 and "percentage" in axes.get_xlabel()
 
 
-def test_the_love_plot_omits_no_feature_that_fails_and_table_one_no_covariate():
-    rng = np.random.default_rng(0)
-    shared = rng.normal(size=(800, 1))
-    frame = pd.DataFrame(np.hstack([shared + rng.normal(size=(800, 60)), rng.normal(size=(800, 30))]))
-    findings = analyse(finished(frame.add_prefix("x"), outcome=None))
-    failing = set(findings.tables["table1"].query("abs(smd_before) > 0.1").feature)
-    parts = [chart.figure for chart in charts_of(findings) if chart.section == "balance"]
-    assert len(failing) > 50 and failing <= {text.get_text() for part in parts for text in part.texts}
-    assert len(parts) == 2 and len(printed(findings)) == 90
-
-
 def test_table_one_describes_observed_values_as_journals_do(result, findings):
     real, shown = result.first.replicate.train, printed(findings)
     treated, control = (real.covariates[real.t == arm] for arm in (1, 0))

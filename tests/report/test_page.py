@@ -121,22 +121,31 @@ def test_in_a_browser_names_stay_text_and_a_chart_can_be_saved(visit, hostile, w
     assert tab.locator("script, img").count() == 0
     assert all(name in tab.inner_text("#table1") for name in NAMES)
     assert tab.locator("figure").count() == len(hostile[1])
+    methods = tab.locator("#figure-estimates text", has_text="Doubly")
+    weights = methods.evaluate_all("texts => texts.map(text => getComputedStyle(text).fontWeight)")
+    assert weights == ["400", "700", "400", "400"]  # the ATE with augmentation, and not the ATT as well
     with tab.expect_download() as saving:
         tab.click("#figure-estimates a")
     assert saving.value.suggested_filename == "estimates.svg"
     assert saving.value.path().read_text("utf-8") == hostile[1][1].svg
 
 
-def test_six_digit_effects_and_many_subgroups_read_on_a_phone_and_on_paper(visit):
+def test_six_digit_effects_years_and_many_subgroups_read_on_a_phone_and_on_paper(visit):
     frame = table(1200)
     frame = frame.assign(
-        ward="ward " + (frame.index % 12).astype(str), income=frame.age * 12_345 + frame.sex * 99_999
+        ward="ward " + (frame.index % 12).astype(str),
+        income=frame.age * 12_345 + frame.sex * 99_999,
+        year=2010 + frame.index % 15,
     )
-    result = finished(frame, report=Report(["ward", "site", "dose", "income"], "dollars"))
+    result = finished(frame, report=Report(["ward", "site", "year", "income"], "dollars"))
     result = with_outcome(result, result.first.replicate.train.y * 150_000)
     tab = visit(analyse(with_fit(result, outcomes=result.first.outcomes * 150_000, unaugmented=None)))
     boxes = [cell.bounding_box() for cell in tab.locator("#table1 td:visible, #table1 th:visible").all()]
     assert all(box["x"] >= 0 and box["x"] + box["width"] <= 375 for box in boxes)
+    assert "2017." in tab.inner_text("#table1") and "up to 2013" in tab.text_content("#benefit")
+    assert not re.search(r"(?<![\d,])2,0[12]\d(?![\d,])", tab.text_content("main"))
+    assert tab.inner_text("#benefit h2") == "How the effect varies"  # nothing says which outcomes are better
+    assert "benefit" not in tab.text_content("#benefit")
 
     tab.emulate_media(media="print")
     tab.set_viewport_size({"width": 680, "height": 1000})  # A4 within its margins
@@ -149,9 +158,18 @@ def test_six_digit_effects_and_many_subgroups_read_on_a_phone_and_on_paper(visit
     assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) in range(4, 16)
 
 
-def test_without_an_outcome_the_page_speaks_of_no_effect(visit):
-    result = finished(outcome=None, logit=lambda x: 5 * x, report=Report(["sex"]))
-    text = visit(analyse(result)).text_content("main")
+def test_without_an_outcome_the_page_speaks_of_no_effect_and_omits_no_imbalance_or_covariate(visit):
+    rng = np.random.default_rng(0)
+    confounders = rng.normal(size=(800, 1)) + rng.normal(size=(800, 55))
+    frame = pd.DataFrame(confounders).add_prefix("x").assign(sex=np.arange(800) % 2)
+    findings = analyse(finished(frame, outcome=None, logit=lambda x: 5 * x, report=Report(["sex"])))
+    tab, failing = visit(findings), set(findings.tables["table1"].query("abs(smd_before) > 0.1").feature)
+    assert len(failing) > 50 and failing <= set(tab.locator("#balance svg text").all_text_contents())
+    described = tab.locator("#table1 th[scope=row]").all_inner_texts()
+    assert [re.split(",| =", name)[0] for name in described] == list(frame)
+    assert tab.locator("#balance figure").count() == 2
+
+    text = tab.text_content("main")
     for said in (
         "There is no outcome, so no effect is estimated.",
         "report.subgroups is left unused, since effects in subgroups need an outcome.",
