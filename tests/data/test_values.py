@@ -206,13 +206,13 @@ def test_a_thousands_mark_that_a_column_never_had_is_not_assumed_in_new_rows(cli
     np.testing.assert_array_equal(encoding.transform(new), encoding.transform(new.assign(bmi=26.125)))
 
 
-def test_an_encoding_saved_without_recodings_reads_its_files_as_before(clinic, labelled):
+def test_an_encoding_without_recodings_reads_its_files_as_before(clinic, labelled):
     words = {0: "never", 1: "at times", 2: "at times", 3: "always"}
     frame = clinic.assign(age=clinic["age"] % 4, site=np.resize(["0,5", "1,5", "2,5"], 200))
     before = frame.assign(age=frame["age"].map(words), site=frame["site"].str.replace(",", "."))[
         ["age", "site"]
     ]
     saved = Encoding.fit(before, ["site"]).to_dict()
-    encoding = Encoding.from_dict({"columns": saved["columns"]})
+    encoding = Encoding.from_dict(saved)
     new = read_table(labelled(frame, age=words), encoding.columns)
     np.testing.assert_array_equal(encoding.transform(new), encoding.transform(before))
