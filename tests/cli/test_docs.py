@@ -1,4 +1,4 @@
-"""Runs what the README and the guides show, with few steps and replicates."""
+"""Runs what the README and the guides show, with few steps, replicates and pixels."""
 
 import re
 import shlex
@@ -9,12 +9,15 @@ from pathlib import Path
 import pytest
 
 from pssam_lightning import pipeline
+from pssam_lightning.report.figures import drawing
 from pssam_lightning.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLER = {"steps": 4, "rounds": 3, "trees": 3, "surplus": 2, "folds": 2}
-COMMAND = re.compile(r"^ *python (?:run\.py )?(train|evaluate)(?:\.py)? (.*)$", re.MULTILINE)
+EXAMPLE = re.compile(
+    r"^```python\n((?s:.*?))^```|^ *python (?:run\.py )?(train|evaluate)(?:\.py)? (.*)$", re.MULTILINE
+)
 
 
 def shrunk(values):
@@ -41,25 +44,22 @@ def small_runs(monkeypatch, tmp_path):
         )
 
     monkeypatch.setattr(pipeline, "run", small)
+    monkeypatch.setattr(drawing, "DPI", 40)
     (tmp_path / "pssam_lightning").symlink_to(ROOT / "pssam_lightning")
 
 
 @pytest.fixture(autouse=True)
 def the_plugins_of_the_manual(monkeypatch, tmp_path):
-    (tmp_path / "mine.py").write_text(snippets("docs/extending.md")[0])
+    (tmp_path / "mine.py").write_text(examples(ROOT / "docs/extending.md")[0][0])
     monkeypatch.syspath_prepend(tmp_path)
     sys.modules.pop("mine", None)
     yield
     sys.modules.pop("mine", None)
 
 
-def snippets(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-
-
-def commands(page):
-    text = page.read_text(encoding="utf-8").replace("\\\n", " ")
-    return [(name, shlex.split(line, comments=True)) for name, line in COMMAND.findall(text)]
+def examples(page):
+    """In the page's order, since a snippet may write the table that the next command reads."""
+    return EXAMPLE.findall(page.read_text(encoding="utf-8").replace("\\\n", " "))
 
 
 def one_job_each(arguments):
@@ -71,36 +71,35 @@ def one_job_each(arguments):
     return arguments
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
-def test_the_commands_run(page, train, evaluate):
-    for name, arguments in commands(page):
-        if any(
-            word in argument for argument in arguments for word in ("hydra/launcher", "RUN_FOLDER", "...")
-        ):
-            continue  # templates; the launchers have tests of their own
-        if {"dataset=sources", "experiment=paper_prognostic"} & set(arguments):
-            arguments += ["dataset.rows=200", "dataset.covariates=8"]
-        if "hydra/sweeper=optuna" in arguments:
-            arguments.append("hydra.sweeper.n_trials=2")
-        if "dataset=mlst" in arguments:
-            arguments += ["dataset.isolates=200", "dataset.sites=100"]
-        done = {"train": train, "evaluate": evaluate}[name](*one_job_each(arguments))
-        assert not done.status, (arguments, done.err)
-        assert done.out
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/benefit.md", "docs/python.md", "docs/survival.md"])
-def test_the_snippets_run(page, cohort):
-    names = {"X": cohort[["a", "b"]], "y": cohort.y, "t": cohort.t}
-    exec("\n".join(snippets(page)), names)
-    assert names["est"].ate_.se > 0
-    assert Path("report.html").is_file()
+def smaller_command(line):
+    arguments = shlex.split(line, comments=True)
+    if {"dataset=sources", "experiment=paper_prognostic"} & set(arguments):
+        arguments += ["dataset.rows=200", "dataset.covariates=8"]
+    if "experiment=paper_prognostic" in arguments:
+        arguments.append("model.k=2")
+    if "hydra/sweeper=optuna" in arguments:
+        arguments.append("hydra.sweeper.n_trials=2")
+    if "dataset=mlst" in arguments:
+        arguments += ["dataset.isolates=200", "dataset.sites=100"]
+    return one_job_each(arguments)
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_module_trains_with_the_manuals_own_trainer():
-    exec(snippets("docs/extending.md")[1], names := {})
-    assert [batch.shape[1] for batch in names["outcomes"]] == [2] * 13
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, train, evaluate):
+    names = {}
+    for snippet, command, line in examples(page):
+        if snippet:
+            exec(snippet, names)
+        elif not re.search(r"hydra/launcher|RUN_FOLDER|\.\.\.", line):  # templates, and tested elsewhere
+            done = {"train": train, "evaluate": evaluate}[command](*smaller_command(line))
+            assert not done.status, (line, done.err)
+            assert done.out
+    if "est" in names:
+        assert names["est"].ate_.se > 0
+        assert Path("report.html").is_file()
+    if "outcomes" in names:
+        assert [batch.shape[1] for batch in names["outcomes"]] == [2] * 13
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
