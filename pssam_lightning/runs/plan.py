@@ -49,14 +49,20 @@ def write_grid(sweep: Path, wanted: Sequence[Entry]) -> list[Entry]:
         result = work(done.config)
         same = [index for index, asked in enumerate(works) if index not in places and asked == result]
         if not same:
+            keys = min((_differences(result, asked) for asked in works), key=len)
             raise InputError(
                 f"{sweep / done.folder} holds results of a config, of input data or of a plug-in's code that "
-                "this sweep doesn't have. Choose another folder with hydra.sweep.dir."
+                f"this sweep doesn't have{f' (see {keys[0]})' if keys else ''}. Choose another folder with "
+                "hydra.sweep.dir."
             )
         places[same[0]] = done.folder
     entries = _placed(wanted, places, set(places.values()))
     write_plan(sweep, entries)
     return entries
+
+
+def _differences(one: Config, other: Config) -> list[str]:
+    return [key for key in one | other if one.get(key) != other.get(key)]
 
 
 def add_trials(sweep: Path, wanted: Sequence[Entry], command: Sequence[str]) -> list[Entry]:

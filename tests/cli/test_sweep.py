@@ -66,7 +66,7 @@ def test_started_again_it_runs_only_what_is_missing(train, settings, sweep, snap
 def test_another_sweep_is_refused_and_harms_nothing(train, settings, sweep, snapshot, change):
     before = snapshot(sweep)
     done = train("-m", *settings, "augment=none,gan", change, "hydra.sweep.dir=sweep")
-    assert (done.status, "this sweep doesn't have" in done.err) == (1, True)
+    assert (done.status, f"this sweep doesn't have (see {change.partition('=')[0]}" in done.err) == (1, True)
     assert snapshot(sweep) == before
 
 
