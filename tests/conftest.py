@@ -13,6 +13,10 @@ def pytest_collection_finish():
     gc.freeze()  # or each full collection would spend half a second on the libraries' own objects
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Public benchmarks and tables that lie beside a maintainer's checkout."""

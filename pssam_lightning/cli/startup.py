@@ -1,5 +1,6 @@
-"""Importing torch and Lightning in two thirds of the time."""
+"""Importing torch and Lightning without the garbage collector's pauses."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def heavy_imports() -> Iterator[None]:
-    """Modules live until the process ends, so the garbage collector needn't search them, now or later."""
+    """Modules live until the process ends, so no collection before then need search them."""
     if "torch" in sys.modules:
         yield
         return
@@ -16,5 +17,6 @@ def heavy_imports() -> Iterator[None]:
     try:
         yield
         gc.freeze()
+        atexit.register(gc.unfreeze)  # or triton, which a CUDA build of torch imports, reports leaks
     finally:
         gc.enable()
