@@ -139,9 +139,9 @@ def analyse(result: Result) -> Findings:
     said = [contrast.finding for contrast in contrasts]
     said += ["There is no outcome, so no effect is estimated."] * (study.outcome is None)
     names, encoding, described = result.names, fit.replicate.encoding, _described(result, contrasts)
-    sentence = answer.sentence(result, fit.support, " ".join(said))
+    shown, sentence = names.shown(study), answer.sentence(result, fit.support, " ".join(said))
     return Findings(
-        study=names.shown(study),
+        study=shown,
         names=names,
         arms=names.arms(study),
         features=names.features(encoding),
@@ -155,7 +155,7 @@ def analyse(result: Result) -> Findings:
         units=units,
         support=fit.support,
         contrasts=contrasts,
-        rule=result.rule,
+        rule=result.rule and replace(result.rule, treatment=shown.treatment, arms=list(shown.arms)),
         likeness=alike,
         methods=methods.paragraph(result, fit.support),
         results=_results(result, units, tables, contrasts),

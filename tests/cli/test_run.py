@@ -184,8 +184,10 @@ def test_a_table_run_shows_its_estimates_without_its_input(own, evaluate, tmp_pa
 def test_a_rule_is_printed_saved_and_applied_to_new_rows(train, evaluate, cohort, table, tiny):
     cohort.assign(y=cohort.y + cohort.t * np.where(cohort.b > 0, 3, -7)).to_csv("in.csv", index=False)
     options = ["report.better=higher", "policy.depth=1", "policy.cost={1:0.5}", "report.projection=b"]
+    options.append("report.labels={t=1:Quit}")
     done = train(*table, *tiny, "dataset.path=in.csv", *options, "hydra.run.dir=run")
     assert "if b is over" in done.out
+    assert '<td class="text">Quit</td>' in Path("run/report.html").read_text("utf-8")
     assert json.loads(Path("run/metrics.json").read_text())["policy_gain_low"] > 1
     assert pd.read_csv("run/tables/projection.csv").set_index("term").low["b"] > 2
     assert evaluate("run=run", "data=in.csv", "out=new.csv").status == 0
