@@ -135,11 +135,12 @@ class _Method(BaseEstimator):
         """Writes the page, or the Word file if `path` ends in .docx. `labels` add to those of the fit."""
         from pssam_lightning.report import charts_of, render, write_word
 
-        findings = self._findings(labels)
-        if Path(path).suffix.lower() == ".docx":
-            write_word(findings, charts_of(findings), Path(path))
+        findings, path = self._findings(labels), Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix.lower() == ".docx":
+            write_word(findings, charts_of(findings), path)
         else:
-            write_text(Path(path), render(findings))
+            write_text(path, render(findings))
 
     def figures(
         self, folder: str | PathLike[str] | None = None, labels: dict[str, str] | None = None

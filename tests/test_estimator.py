@@ -48,8 +48,8 @@ def test_a_fit_gives_intervals_effects_and_a_report(estimator, cohort, tmp_path)
         estimator.predict(X[X.columns[::-1]]), np.diff(estimator.predict_outcomes(X))[:, 0]
     )
     assert len(estimator.effects_) == len(X)
-    estimator.report(tmp_path / "report.html")
-    assert "constant effect" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    estimator.report(tmp_path / "new/report.html")
+    assert "constant effect" in (tmp_path / "new/report.html").read_text(encoding="utf-8")
 
 
 def test_a_fit_gives_a_notebook_its_summary_figures_table_and_word_file(estimator, tmp_path):
@@ -79,6 +79,14 @@ def test_a_saved_moved_or_pickled_model_predicts_the_same(estimator, cohort, tmp
         assert copy.ate_ == estimator.ate_
     with pytest.raises(ValueError, match="holds no rows"):
         loaded.report(tmp_path / "report.html")
+
+
+def test_a_score_refuses_rows_that_may_not_line_up_and_weights_that_are_none(estimator, cohort):
+    X, y, t, _ = cohort()
+    with pytest.raises(ValueError, match="X and y have different indexes"):
+        estimator.score(X[::-1], X.assign(y=y).y, treatment=t)
+    with pytest.raises(ValueError, match="in row 1, which is no weight"):
+        estimator.score(X, y, treatment=t, sample_weight=np.arange(-1, len(X) - 1))
 
 
 def test_a_clone_is_unfitted_and_fits_the_same(estimator, cohort):

@@ -12,6 +12,7 @@ from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.tables import cells
+from pssam_lightning.data.tables.joining import refuse_other_indexes
 from pssam_lightning.data.tables.recoding import Recoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.crossfit import CrossFit
@@ -51,7 +52,10 @@ def effect_score(
             values[np.isnan(values) & (cells.read_groups(outcome) >= 0)] = 0
     else:
         values = cells.require_numbers(outcome, *cells.read_numbers(outcome))
-    weights = np.ones(len(x)) if weight is None else column("sample_weight", weight).to_numpy(float)
+    given = column("sample_weight", np.ones(len(x)) if weight is None else weight)
+    weights = cells.require_numbers(given, *cells.read_numbers(given))
+    cells.refuse_cells(given, ~(weights >= 0), "no weight", "Give every row a weight of 0 or more.")
+    refuse_other_indexes({"X": X, "y": y, "treatment": treatment, "sample_weight": weight, "time": time})
     rows = ~np.isnan(t) & ~np.isnan(values) & (weights > 0)
     if rows.sum() < FEWEST_ROWS:
         raise InputError(

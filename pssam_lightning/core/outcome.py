@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,10 +30,6 @@ class Outcome(ABC):
     average: ClassVar[str]  # what an arm's mean is called
     has_noise: ClassVar[bool]  # whether the size of its noise has to be learned
     described: ClassVar[str]
-    kinds: ClassVar[dict[str, Any]] = {}  # each subclass, by name
-
-    def __init_subclass__(cls) -> None:
-        Outcome.kinds[cls.__name__] = cls
 
     @property
     @abstractmethod
@@ -109,11 +105,6 @@ class Outcome(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         return {"kind": type(self).__name__, **asdict(self)}
-
-    @staticmethod
-    def from_dict(saved: Mapping[str, Any]) -> "Outcome":
-        values = dict(saved)
-        return Outcome.kinds[values.pop("kind")](**values)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from pssam_lightning.core.outcome import Continuous, Outcome
+from pssam_lightning.core.outcome import Binary, Continuous, Outcome
+from pssam_lightning.core.survival import TimeToEvent
+
+OUTCOMES: dict[str, Any] = {kind.__name__: kind for kind in (Continuous, Binary, TimeToEvent)}
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Task:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Task":
-        return cls(Layout(**saved["layout"]), Outcome.from_dict(saved["outcome"]), saved["arms"])
+        return cls(Layout(**saved["layout"]), _outcome(saved["outcome"]), saved["arms"])
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,13 @@ class Study:
     def from_dict(cls, saved: Mapping[str, Any]) -> "Study":
         values = _with_tuples(saved)
         values["exclusions"] = tuple(Exclusion(**_with_tuples(gone)) for gone in saved["exclusions"])
-        values["kind"], values["design"] = Outcome.from_dict(saved["kind"]), Design(**saved["design"])
+        values["kind"], values["design"] = _outcome(saved["kind"]), Design(**saved["design"])
         return cls(**values)
+
+
+def _outcome(saved: Mapping[str, Any]) -> Outcome:
+    values = dict(saved)
+    return OUTCOMES[values.pop("kind")](**values)
 
 
 def _with_tuples(saved: Mapping[str, Any]) -> dict[str, Any]:

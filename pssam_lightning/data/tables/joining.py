@@ -30,7 +30,6 @@ def join(covariates: Any, given: dict[str, Any]) -> tuple[pd.DataFrame, dict[str
     if table.empty:
         raise InputError(f"X has no rows or no columns: its shape is {table.shape}.")
     limits.check_shape(*table.shape)
-    indexes = {"X": table.index} if _has_index(covariates) else {}
     frame = table.reset_index(drop=True)
     frame.columns = [cells.spell(name) for name in frame.columns]
     added: list[pd.Series] = []
@@ -45,14 +44,12 @@ def join(covariates: Any, given: dict[str, Any]) -> tuple[pd.DataFrame, dict[str
             keys[key] = values
             continue
         columns = _as_columns(argument, values, len(frame))
-        if _has_index(values):
-            indexes[argument] = values.index
         for column in columns:
             added.append(column.rename(_name(column, key, frame, [other.name for other in added])))
         keys[key] = (
             added[-1].name if len(columns) == 1 else [column.name for column in added[-len(columns) :]]
         )
-    _refuse_other_indexes(indexes)
+    refuse_other_indexes({"X": covariates, **given})
     return pd.concat([frame, *added], axis=1), keys
 
 
@@ -65,10 +62,6 @@ def _names_columns(argument: str, values: Any, frame: pd.DataFrame) -> bool:
             f"{values!r}; it has {cells.quote(frame.columns, 30)}."
         )
     return isinstance(values, str | int)
-
-
-def _has_index(values: Any) -> bool:
-    return isinstance(values, pd.DataFrame | pd.Series)
 
 
 def _as_columns(argument: str, values: Any, rows: int) -> list[pd.Series]:
@@ -98,7 +91,8 @@ def _name(column: pd.Series, role: str, frame: pd.DataFrame, taken: list[str]) -
     return name
 
 
-def _refuse_other_indexes(indexes: dict[str, pd.Index]) -> None:
+def refuse_other_indexes(given: dict[str, Any]) -> None:
+    indexes = {name: one.index for name, one in given.items() if isinstance(one, pd.DataFrame | pd.Series)}
     for (first, index), (second, other) in pairwise(indexes.items()):
         if not index.equals(other):
             raise InputError(
