@@ -17,7 +17,7 @@ from pssam_lightning.models.base import State, apply, loaded, select, size
 from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
 from pssam_lightning.models.scikit import fitted_clone, refuse_to_save
 from pssam_lightning.nn.modules import PropensityModule
-from pssam_lightning.nn.propensity import PropensityNetwork, chances
+from pssam_lightning.nn.propensity import PropensityNetwork
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Propensity
 
@@ -62,9 +62,7 @@ class PropensityLearner:
         network = model.network
         if self.settings.select and self.settings.ridges:
             held_out = [fold.validation() for fold in folds]
-            candidates = apply(
-                lambda x: chances(network.logits(network.inputs(x))).mT, [s.x for s in held_out]
-            )
+            candidates = apply(network.each_candidate, [rows.x for rows in held_out])
             for place in by_replicate(folds):
                 t, weight = (
                     np.concatenate([getattr(s, name) for s in held_out[place]]) for name in ("t", "weight")

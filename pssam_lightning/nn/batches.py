@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -57,7 +58,7 @@ class Batch:
         start = sum(self.sizes[:arm])
         return slice(start, start + self.sizes[arm])
 
-    @property
+    @cached_property
     def real_weight(self) -> Tensor:
         return (self.weight * self.real).sum(1).clamp(min=1e-6)
 

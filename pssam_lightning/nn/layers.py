@@ -27,9 +27,11 @@ class Linear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.weight.shape[2] == 1:  # BLAS is slow on a single column
-            return (x * self.weight.mT).sum(2, keepdim=True) + self.bias
-        return torch.baddbmm(self.bias, x, self.weight)
+        return self.across(x.mT).mT
+
+    def across(self, x: Tensor) -> Tensor:
+        """On [member, unit, row]. With few units, BLAS runs up to four times faster along the rows."""
+        return torch.baddbmm(self.bias.mT, self.weight.mT, x)
 
 
 class Layers(nn.ModuleList):
@@ -41,15 +43,19 @@ class Layers(nn.ModuleList):
         self.hidden = len(self) - output
 
     def forward(self, x: Tensor, drop: Drop | None = None) -> Tensor:
+        return self.across(x.mT, drop).mT
+
+    def across(self, x: Tensor, drop: Drop | None = None) -> Tensor:
+        """On [member, unit, row]."""
         for depth, layer in enumerate(self):
-            x = layer(x)
+            x = layer.across(x)  # type: ignore[operator]
             if depth < self.hidden:
-                x = self.activation(x) if drop is None else dropout(self.activation(x), drop)
+                x = self.activation(x) if drop is None else dropout(self.activation(x).mT, drop).mT
         return x
 
     @property
     def weights(self) -> list[Tensor]:
-        return [layer.get_parameter("weight") for layer in self]
+        return [layer.weight for layer in self]  # type: ignore[misc]
 
 
 def dropout(x: Tensor, rate: Drop) -> Tensor:

@@ -38,6 +38,7 @@ class StackModule(LightningModule):
     settings: Any
     task: Task
     encoding: str | None = None  # a digest of how its data set was encoded
+    watched = True  # whether a logger or a callback may read what it logs
     taken: Tensor
     rate: Tensor
     losses: Tensor
@@ -225,6 +226,10 @@ class StackModule(LightningModule):
             step(block, positions, self.global_step // self.optimiser_count % self.phases)
         for name, loss in zip(self.loss_names, self.losses.clone(), strict=True):
             self.log(name, loss, batch_size=1)
+
+    def log(self, *args: Any, **kwargs: Any) -> None:
+        if self.watched:  # it costs as much as a small update
+            super().log(*args, **kwargs)
 
     def on_validation_epoch_start(self) -> None:
         self._errors: list[tuple[Tensor, Tensor]] = []

@@ -50,37 +50,45 @@ class HeadsNetwork(OutcomeNetwork):
         )
 
     def outputs(self, inputs: Tensor, drop: Drop | None = None) -> Tensor:
-        shared = self.trunk(inputs, drop)
-        return torch.cat([self.arm(arm, shared, drop) for arm in range(len(self.heads))], 2)
+        shared = self.trunk.across(inputs.mT, drop)
+        heads = [head.across(shared, drop) for head in self.arms]
+        return self.finished(torch.cat(heads, 1)).mT.contiguous()
 
     def arm(self, arm: int, shared: Tensor, drop: Drop | None = None) -> Tensor:
-        outputs = self.heads[arm](shared, drop)
-        if not self.settings.tails:
-            return outputs
-        return torch.sinh((outputs * self.settings.tails).clamp(-STEEPEST, STEEPEST)) / self.settings.tails
+        return self.finished(self.arms[arm](shared, drop))
 
     def factual(self, shared: Tensor, sizes: Sequence[int]) -> Tensor:
         """Each row's own arm, for rows in the order of their arms. No head sees another's rows."""
-        arms = shared.split(list(sizes), 1)
-        return torch.cat([self.arm(arm, rows) for arm, rows in enumerate(arms)], 1).squeeze(2)
+        arms = zip(self.arms, shared.mT.split(list(sizes), 2), strict=True)
+        return self.finished(torch.cat([head.across(rows) for head, rows in arms], 2)).squeeze(1)
 
-    def penalties(self, active: int | None = None) -> tuple[Tensor, Tensor]:
-        """The prior, which fades with more rows, and the fixed one. An `active` head alone has a gradient."""
-        settings = self.settings
+    def finished(self, outputs: Tensor) -> Tensor:
+        if not (tails := self.settings.tails):
+            return outputs
+        return torch.sinh((outputs * tails).clamp(-STEEPEST, STEEPEST)) / tails
+
+    @property
+    def arms(self) -> list[Layers]:
+        return list(self.heads)  # type: ignore[arg-type]
+
+    def penalty(self, strength: Tensor, active: int | None = None) -> Tensor:
+        """`strength` is the prior's, which fades with more rows. An `active` head alone has a gradient."""
+        settings, trunk = self.settings, self.trunk.weights
         heads = [
             [weight if active in (None, arm) else weight.detach() for weight in head.weights]
-            for arm, head in enumerate(self.heads)
-            if isinstance(head, Layers)
+            for arm, head in enumerate(self.arms)
         ]
-        flat = torch.stack([torch.cat([weight.flatten(1) for weight in head], 1) for head in heads], 1)
-        head_squares = flat.square().sum((1, 2))
-        prior = settings.decay * head_squares
+        flat = torch.cat([weight.flatten(1) for head in heads for weight in head], 1)
+        head_squares = flat.square().sum(1)
+        # The heads' squared gaps from their mean are their squares, less a part of their sum's square.
+        prior = (settings.decay + 2 * settings.similarity) * head_squares
         if settings.similarity:
-            prior = prior + 2 * settings.similarity * (flat - flat.mean(1, keepdim=True)).square().sum((1, 2))
-        if settings.decay and settings.trunk:
-            prior = prior + settings.decay * squares(self.trunk.weights)
+            together = flat.unflatten(1, (len(heads), -1)).sum(1).square().sum(1)
+            prior = prior.sub(together, alpha=2 * settings.similarity / len(heads))
+        if settings.decay and trunk:
+            prior = prior.add(squares(trunk), alpha=settings.decay)
         if settings.sparsity:
-            first = self.trunk.weights[0] if settings.trunk else torch.cat([head[0] for head in heads], 2)
+            first = trunk[0] if trunk else torch.cat([head[0] for head in heads], 2)
             groups = torch.log1p(input_norms(first) / settings.concavity).sum(1)
-            prior = prior + settings.sparsity * settings.concavity * groups
-        return prior, settings.head_l2 * head_squares
+            prior = prior.add(groups, alpha=settings.sparsity * settings.concavity)
+        return strength * prior + settings.head_l2 * head_squares if settings.head_l2 else strength * prior

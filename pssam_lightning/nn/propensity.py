@@ -11,13 +11,8 @@ from pssam_lightning.settings import Propensity
 
 
 def log_normaliser(logits: Tensor) -> Tensor:
-    """Of a softmax over the last axis, beside a logit of 0 for the control."""
-    return softplus(logits if logits.shape[-1] == 1 else logits.logsumexp(-1, keepdim=True))
-
-
-def chances(logits: Tensor) -> Tensor:
-    """That softmax. torch's own is slow along so short an axis."""
-    return (pad(logits, (1, 0)) - log_normaliser(logits)).exp()
+    """Of a softmax over the arms of [..., arm, row], beside a logit of 0 for the control."""
+    return softplus(logits if logits.shape[-2] == 1 else logits.logsumexp(-2, keepdim=True))
 
 
 class PropensityNetwork(nn.Module):
@@ -36,11 +31,16 @@ class PropensityNetwork(nn.Module):
         self.register_buffer("mix", torch.full((members, 1, candidates), 1 / candidates))
 
     def logits(self, inputs: Tensor) -> Tensor:
-        """[member, row, candidate, arm]: log odds against the control. The network is the first candidate."""
-        inputs = inputs if self.damping == 1 else inputs * self.damping
-        logits = torch.cat([self.network(inputs), self.logistic(inputs)], 2)
-        return logits.unflatten(2, (self.mix.shape[2], -1)) + self.offset.unsqueeze(2)
+        """[member, candidate, arm, row]: log odds against the control. The network is the first candidate."""
+        inputs = (inputs if self.damping == 1 else inputs * self.damping).mT
+        logits = torch.cat([self.network.across(inputs), self.logistic.across(inputs)], 1)
+        return logits.unflatten(1, (self.mix.shape[2], -1)) + self.offset.unsqueeze(3)
+
+    def each_candidate(self, x: Tensor) -> Tensor:
+        """[member, row, arm, candidate]"""
+        logits = self.logits(self.inputs(x))
+        return (pad(logits, (0, 0, 1, 0)) - log_normaliser(logits)).exp().transpose(1, 3)
 
     def forward(self, x: Tensor) -> Tensor:
         """[member, row, arm]"""
-        return (chances(self.logits(self.inputs(x))) * self.mix.unsqueeze(3)).sum(2)
+        return (self.each_candidate(x).transpose(1, 3) * self.mix.mT.unsqueeze(3)).sum(1).mT.contiguous()

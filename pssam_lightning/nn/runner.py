@@ -73,6 +73,7 @@ class Runner:
         # A replayed step runs no Python, so neither a callback's hooks nor a gradient scaler.
         plain = module.replayable and not options.callbacks and options.precision == "32-true"
         module.replay = device.type == "cuda" and options.graphs and plain
+        module.watched = bool(self.logger or options.callbacks)
         callbacks = [Seed(int(folds[0].rng("steps").integers(2**31)), device), Advance(self.advance)]
         saved = self.checkpoints and self.checkpoints / f"{quote(self.name, safe='')}.ckpt"
         if saved:

@@ -141,7 +141,7 @@ def test_a_run_that_is_cut_short_says_so(table, quick, options, steps):
 def test_another_precision_is_used_and_gives_about_the_same(table, quick, precision, dtype, model):
     class Types(Callback):
         def on_train_start(self, trainer, module):
-            layers = [one for one in module.modules() if type(one).__name__ in ("Linear", "Stacked")]
+            layers = [one for one in module.modules() if type(one).__name__ in ("Layers", "Stacked")]
             layers[0].register_forward_hook(lambda _, __, output: seen.add(output.dtype))
 
     seen, base = set(), quick(model=settings.model_settings(model))

@@ -50,5 +50,5 @@ class CustomModule(OutcomeModule):
         error = self.error(batch)
         matrices = [weight for weight in self.network.parameters() if weight.dim() > 2]  # not biases or gains
         prior = sum((weight.square().flatten(1).sum(1) for weight in matrices), 0 * self.prior_weight)
-        self.descend(self.objective(error, self.settings.decay * prior))
+        self.descend(self.objective(error) + self.settings.decay * self.prior_strength() * prior)
         return [error]

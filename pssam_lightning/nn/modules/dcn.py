@@ -41,8 +41,7 @@ class DCNModule(TARNetModule):
         drop = self.drop_rates(self.settings, rows.x, rows.propensity)
         outputs = self.network.arm(phase, self.network.trunk(rows.x, drop), drop).squeeze(2)
         error = (self.row_errors(outputs, rows.y) * rows.weight).sum(1) / rows.weight.sum(1).clamp(min=1e-6)
-        prior, fixed = self.network.penalties(active=phase)
-        self.descend(self.objective(error, prior) + fixed)
+        self.descend(self.objective(error) + self.network.penalty(self.prior_strength(), active=phase))
         self.arm_errors[phase].copy_(error.detach())
         return [self.arm_errors.nanmean(0)]  # one arm's alone would zigzag between the arms
 

@@ -53,6 +53,14 @@ class HazardNetwork(HeadsNetwork):
             -WIDEST, WIDEST
         )
 
+    def outputs(self, inputs: Tensor, drop: Drop | None = None) -> Tensor:
+        shared = self.trunk(inputs, drop)
+        return torch.cat([self.arm(arm, shared, drop) for arm in range(len(self.heads))], 2)
+
+    def factual(self, shared: Tensor, sizes: Sequence[int]) -> Tensor:
+        arms = enumerate(shared.mT.split(list(sizes), 2))
+        return torch.cat([self.arm(arm, rows.mT) for arm, rows in arms], 1).squeeze(2)
+
     def forward(self, x: Tensor) -> Tensor:
         """[member, row, arm, period]"""
         return self.outputs(self.inputs(x)).unflatten(2, (len(self.heads), -1))

@@ -70,6 +70,5 @@ class OutcomeModule(SupervisedModule):
     def row_errors(self, outputs: Tensor, y: Tensor) -> Tensor:
         return self.task.outcome.errors(outputs, y, self.offset)
 
-    def objective(self, error: Tensor, prior: Tensor) -> Tensor:
-        fit = torch.log(error + 1e-6) if self.settings.log_error and self.task.outcome.has_noise else error
-        return fit + self.prior_strength() * prior
+    def objective(self, error: Tensor) -> Tensor:
+        return torch.log(error + 1e-6) if self.settings.log_error and self.task.outcome.has_noise else error

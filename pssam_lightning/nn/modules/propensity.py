@@ -43,13 +43,13 @@ class PropensityModule(SupervisedModule):
 
     def prepare(self, batch: Batch) -> Batch:
         targets = one_hot(batch.t, self.task.arms) if batch.propensity is None else batch.propensity
-        return super().prepare(replace(batch, propensity=targets[:, :, None, 1:].contiguous()))
+        return super().prepare(replace(batch, propensity=targets[..., 1:].contiguous()))
 
     def deviances(self, batch: Batch) -> Tensor:
         """[member, candidate]"""
         logits = self.network.logits(batch.x)
-        losses = log_normaliser(logits).squeeze(3) - (logits * batch.propensity).sum(3)  # type: ignore[operator]
-        return 2 * (losses * batch.weight[..., None]).sum(1) / batch.real_weight[:, None]
+        losses = log_normaliser(logits).squeeze(2) - (logits * batch.propensity.mT[:, None]).sum(2)  # type: ignore[union-attr]
+        return 2 * (losses * batch.weight[:, None]).sum(2) / batch.real_weight[:, None]
 
     def error(self, batch: Batch) -> Tensor:
         return self.deviances(batch)[:, 0]

@@ -40,6 +40,6 @@ class TARNetModule(OutcomeModule):
         shared = self.network.trunk(batch.x)
         outputs = self.network.factual(shared, batch.sizes)
         error = batch.mean(self.row_errors(outputs, batch.y))
-        prior, fixed = self.network.penalties()
-        self.descend(self.objective(error, prior) + fixed + self.extra_loss(batch, shared, outputs))
+        loss = self.objective(error) + self.network.penalty(self.prior_strength())
+        self.descend(loss + self.extra_loss(batch, shared, outputs))
         return [error]
