@@ -32,6 +32,7 @@ from pssam_lightning.models.blending import (
     CANDIDATE,
     HAZARDS,
     SHRUNK,
+    STRETCH,
     TIMED,
     TREES,
     effect_mix,
@@ -150,10 +151,10 @@ class BlendLearner(Learner):
         numbers = np.repeat(np.arange(len(predicted)), list(map(len, predicted)))
         kinds, prior = ((FittedHazards, FittedPursuit), TIMED) if self.timed else ((FittedAdditive,), SHRUNK)
         shrunk = [isinstance(one, kinds) for one in blend.candidates.values()]
-        parts = np.vstack([blend.mixes.weights[place.start].numpy(), np.eye(len(shrunk))[shrunk]])
+        parts = np.vstack([blend.mixes.weights[place.start].numpy(), STRETCH * np.eye(len(shrunk))[shrunk]])
         for arm in range(1, self.task.arms):
             pair = (rows.t == 0) | (rows.t == arm)
-            rivals = (each[pair, arm] - each[pair, 0])[:, shrunk]
+            rivals = (each[pair, arm] - each[pair, 0]) @ parts[1:].T
             chance = pair_propensity(rows.chances[pair].astype(float), arm)
             columns = rows.t[pair] == arm, rows.y[pair], chance, numbers[pair], rows.weight[pair]
             mix, constant = effect_mix(outcomes[pair][:, [0, arm]], rivals, (prior,) * sum(shrunk), *columns)

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from pssam_lightning.core.types import Flags, Floats, Ints
 
@@ -25,8 +26,12 @@ CANDIDATE = Prior(0.4, 1.0)
 HAZARDS = Prior(1.0, 12.0)  # they learn from whole times, of which a pseudo-outcome keeps only one number
 TREES = Prior(1.0, 0.5)
 # The parts of an effect: the outcome's blend, a candidate that shrinks its own effect, and a constant.
-BLENDED, SHRUNK, CONSTANT = Prior(0.55, 1.0), Prior(0.8, 1.5), Prior(0.4, 0.5)
+BLENDED, SHRUNK, CONSTANT = Prior(0.27, 1.0), Prior(0.52, 1.5), Prior(0.5, 0.5)
 TIMED = Prior(1.0, 3.5)  # such a candidate for a time to event
+STRETCH = 1.1  # of such a candidate's effect, so that the mix can undo some of the shrinkage
+# The sizes that a mean effect may have, in SDs of the outcome's noise, and their odds before any data.
+MEAN_SIZES = np.array([0, 0.03, 0.06, 0.12, 0.25, 0.5, 1, 2, 4, 8, 32])
+MEAN_ODDS = np.array([1, 1, 1, 1, 1, 1, 1, 1, 0.5, 0.3, 0.1])
 
 
 @cache
@@ -84,4 +89,13 @@ def effect_mix(
     noise = (weight * information) @ (residual - columns @ mix) ** 2 / information.sum() ** 2
     gap = constant - means[0]
     trust = max(mix[-1], gap**2 / (gap**2 + noise + 1e-300))
-    return mix[:-1], float(means[0] + trust * gap - means @ mix[:-1])
+    mean = shrunk_mean(means[0] + trust * gap, noise, np.average(residual**2, weights=weight))
+    return mix[:-1], float(mean - means @ mix[:-1])
+
+
+def shrunk_mean(mean: float, variance: float, noise: float) -> float:
+    """Its posterior mean. One that is lost in its `variance` moves toward 0, and a clear one hardly moves."""
+    signals = noise * MEAN_SIZES**2
+    totals = signals + variance + 1e-300
+    chances = softmax(np.log(MEAN_ODDS) - (np.log(totals) + mean**2 / totals) / 2)
+    return float(mean * (chances @ (signals / totals)))

@@ -185,7 +185,7 @@ def _candidates() -> dict[str, Any]:
     )
     linear = TARNet(trunk=[], head=[], inputs="ranks", steps=60, rate=0.1, tails=0.0)
     candidates = {
-        "tarnet": TARNet(),
+        "tarnet": TARNet(steps=130, rate=0.05),
         "narrow": replace(index, tails=0.6),
         "steps": replace(sparse, trunk=[8], head=[8], inputs="steps", steps=100, rate=0.07, tails=0.0),
         "linear": replace(linear, sparsity=0.0, decay=0.02, similarity=0.1),

@@ -45,7 +45,7 @@ def test_drop_rates_follow_the_formula_row_by_row(gamma):
 
 
 def test_a_dropout_model_predicts_the_mean_of_masked_passes(build, task):
-    module = build("dcn_dropout", steps=60, dropout=0.5, passes=100, activation="relu", trunk=[24] * 4)
+    module = build("dcn_dropout", steps=60, dropout=0.5, passes=500, activation="relu", trunk=[24] * 4)
     module.fit()
     fitted, x = learner_for(module.settings, task).restore(module.network.state_dict()), module.rows.x[:, :20]
     torch.manual_seed(0)

@@ -19,6 +19,7 @@ VARIANCES = (
 OUTCOME_SIZES = (0.3, 1, 1, 1, 1, 1, 0.6, 0.3, 0.1)  # their odds before any data
 EFFECT_SIZES = (0.3, 1, 1, 1, 1, 0.7, 0.3, 0.1, 0.03)
 PRESENCE_TERMS, SIZE_TERMS = 4, 3  # how many terms' evidence the first guesses are worth
+UNRELATED = 0.2  # beside 1, the chance that a term is present though its counterpart isn't
 _SMOOTHING = np.eye(9) / 2 + (np.eye(9, k=1) + np.eye(9, k=-1)) / 4
 
 
@@ -86,15 +87,26 @@ class Term:
 
 
 class Kind:
-    """Terms that share a prior."""
+    """Terms that share a prior. Each is likelier if its own one of `counterparts` is present."""
 
-    def __init__(self, terms: Sequence[Term], presence: float, sizes: Sequence[float]) -> None:
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        presence: float,
+        sizes: Sequence[float],
+        counterparts: Sequence[Term] = (),
+    ) -> None:
+        self.counterparts = counterparts
         self.terms, self.presence, self.sizes = terms, presence, np.divide(sizes, sum(sizes))
         self.odds = np.log(self.sizes * presence / (1 - presence), dtype=np.float32)[None]
 
     def update(self, residual: Floats, noise: Floats) -> None:
-        for term in self.terms:
-            term.update(residual, noise, self.odds)
+        leads = np.ones((len(self.terms), len(noise)), np.float32)
+        if self.counterparts:
+            leads = UNRELATED + np.array([term.sizes[:, 1:].sum(1) for term in self.counterparts])
+            leads /= leads.mean(0)
+        for term, lead in zip(self.terms, np.log(leads), strict=True):
+            term.update(residual, noise, self.odds + lead[:, None])
         if self.terms:
             counts = np.sum([term.sizes for term in self.terms], 0)
             present = counts.sum(1, keepdims=True) + PRESENCE_TERMS * self.presence

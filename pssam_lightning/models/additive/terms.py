@@ -14,7 +14,7 @@ from pssam_lightning.models.additive.backfitting import EFFECT_SIZES, OUTCOME_SI
 from pssam_lightning.models.additive.curves import KNOTS, Shapes
 
 ROUNDS, SWEEPS = 4, 3  # a binary outcome gets new weights in each round, and pairs enter half way
-LEVEL_PRESENCE, MODIFIERS = 0.4, 1.5  # first guesses: the share of features in the level; those in an effect
+LEVEL_PRESENCE, MODIFIERS = 0.4, 1.0  # first guesses: the share of features in the level; those in an effect
 PAIR_PRESENCE = (0.15, 0.1)  # in the level and in an effect
 PAIRED = (6, 3)  # how many of their strongest features form pairs
 PAIR_WAVES = 3
@@ -35,7 +35,9 @@ class AdditiveFit:
         self.curves = [[Term(basis, factor) for basis in bases] for factor in factors]
         presence = min(0.5, MODIFIERS / len(bases))
         self.kinds = [Kind(self.curves[0], LEVEL_PRESENCE, OUTCOME_SIZES)]
-        self.kinds += [Kind([term for own in self.curves[1:] for term in own], presence, EFFECT_SIZES)]
+        # What modifies an effect tends to matter to the outcome too.
+        effects, levels = [term for own in self.curves[1:] for term in own], self.curves[0] * len(factors[1:])
+        self.kinds += [Kind(effects, presence, EFFECT_SIZES, levels)]
         self.pairs: list[tuple[int, Ints, Floats, Term]] = []  # each with its part, features and span
 
     def _basis(self, feature: int) -> tuple[Basis, Floats]:
