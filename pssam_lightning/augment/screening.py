@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from pssam_lightning.augment.rules import Rules
 from pssam_lightning.core.types import Flags, Floats
+from pssam_lightning.inference.separation import Neighbours
 
 NEAR = 0.1  # a row is too near if it is closer to a real row than all but this share of those are to another
 YARDSTICK_ROWS = 500
@@ -25,14 +25,15 @@ class Screen:
             rows = self.rules.repaired(rows, self.donors, self.rng)
         if self.protected is None or not self._too_near:
             return rows, np.zeros(len(rows), bool)
-        return rows, self._search.kneighbors(rows, 1)[0][:, 0] < self._too_near
+        return rows, self._search.distances(rows)[:, 0] < self._too_near
 
     @cached_property
-    def _search(self) -> NearestNeighbors:
-        return NearestNeighbors(algorithm="brute").fit(self.protected)
+    def _search(self) -> Neighbours:
+        assert self.protected is not None
+        return Neighbours(self.protected)
 
     @cached_property
     def _too_near(self) -> float:
         """0 where real rows often repeat each other: a repeat is then no copy of anybody."""
-        distances = self._search.kneighbors(self.donors[:YARDSTICK_ROWS], 2)[0][:, 1]
+        distances = self._search.distances(self.donors[:YARDSTICK_ROWS], 2)[:, 1]
         return max(0.0, float(np.quantile(distances, NEAR)) - 1e-3)

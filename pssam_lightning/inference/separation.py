@@ -5,7 +5,6 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
-from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import ThreadpoolController
 
 from pssam_lightning.core.types import Floats, Ints
@@ -16,6 +15,7 @@ MOST_FEATURES = 200
 FOLDS = 3
 BINS = 32
 COMMON_ROW = 20  # a row seen this often is a stratum of the data, not a copy
+SEARCH_CELLS = 2**20  # distances that are held at once
 THREADS = ThreadpoolController()  # finding the thread pools is slow, so it is done once
 
 
@@ -68,7 +68,26 @@ def nearest_distances(x: Floats, synthetic: Floats, yardstick: Ints, seed: int) 
     count = int(np.clip(5e9 / x.size, 200, 2000))
     generated = synthetic[rng.permutation(len(synthetic))[:count]]
     queries = np.concatenate([generated, x[rng.permutation(yardstick)[:count]]], dtype=x.dtype)
-    nearest = NearestNeighbors(n_neighbors=2, algorithm="brute").fit(x).kneighbors(queries)[1]
-    # The search expands the square, which rounds a copy's distance away from 0.
-    distances = np.sort(np.linalg.norm(x[nearest] - queries[:, None], axis=2), axis=1)
+    distances = Neighbours(x).distances(queries, 2)
     return distances[: len(generated), 0], distances[len(generated) :, 1]
+
+
+class Neighbours:
+    """A search of every row, in the rows' own precision. That is four times as fast as scikit-learn's."""
+
+    def __init__(self, x: Floats) -> None:
+        self.x, self.halves = x, np.einsum("ij,ij->i", x, x) / 2
+
+    def distances(self, queries: Floats, count: int = 1) -> Floats:
+        """[query, count]: to the nearest rows, in order."""
+        step, found = max(16, SEARCH_CELLS // len(self.x)), np.zeros((len(queries), count))
+        for start in range(0, len(queries), step):
+            own = queries[start : start + step].astype(self.x.dtype)
+            nearness = own @ self.x.T
+            nearness -= self.halves
+            for column in found[start : start + step].T:
+                nearest = nearness.argmax(1)
+                nearness[np.arange(len(own)), nearest] = -np.inf
+                # The search expands the square, which rounds a copy's distance away from 0.
+                column[:] = np.linalg.norm(self.x[nearest] - own, axis=1)
+        return np.sort(found, axis=1)

@@ -16,7 +16,7 @@ from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import pair_propensity
 from pssam_lightning.inference.populations import own_arm
-from pssam_lightning.models.additive.learner import FittedAdditive
+from pssam_lightning.models.additive.learner import AdditiveLearner, FittedAdditive
 from pssam_lightning.models.base import (
     Fitted,
     Learner,
@@ -38,9 +38,9 @@ from pssam_lightning.models.blending import (
     effect_mix,
     outcome_weights,
 )
-from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
+from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grow, patterned_columns
 from pssam_lightning.models.hazards import FittedHazards, HazardLearner
-from pssam_lightning.models.pursuit.learner import FittedPursuit
+from pssam_lightning.models.pursuit.learner import FittedPursuit, PursuitLearner
 from pssam_lightning.models.screening import narrowed, narrowed_task, screen
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Additive, Auto, Network, Pursuit
@@ -80,12 +80,22 @@ class BlendLearner(Learner):
         starts, screened = start.candidates if isinstance(start, Blend) else {}, self.screened()
         features = start.features if isinstance(start, Blend) else screen(folds, self.task.outcome)
         narrow = folds if features is None else list(map(narrowed, folds, features))
-        fitted = {
-            label: learner.fit(narrow if label in screened else folds, runner.stage(label), starts.get(label))
+        learners = {
+            label: learner
             for label, learner in self.candidates(features).items()
             # The hazards have a network, and more of them on the noisy pseudo-outcomes only add noise.
             if not (self.timed and self.settings.is_stock_network(label))
         }
+
+        def fit(label: str, runner: Runner) -> Fitted:
+            rows = narrow if label in screened else folds
+            return learners[label].fit(rows, runner.stage(label), starts.get(label))
+
+        # These need no Trainer and draw from no global generator, so a second thread can take them.
+        aside = [
+            label for label, one in learners.items() if isinstance(one, PursuitLearner | AdditiveLearner)
+        ]
+        fitted = runner.side_by_side(fit, list(learners), aside, len(folds))
         weights = np.full((len(folds), len(fitted)), 1 / len(fitted))
         effect_weights = np.repeat(weights[:, None], self.task.arms - 1, 1)
         mixes = Mixes(*map(torch.from_numpy, (weights, effect_weights, np.zeros(effect_weights.shape[:2]))))
@@ -138,10 +148,8 @@ class BlendLearner(Learner):
             self.task.outcome.capped(s.y, s.t) - own_arm(mu, s.t)
             for s, mu in zip(training, fitted, strict=True)
         ]
-        return [
-            grown(own.x, columns, rest[:, None], own.weight[:, None], self.settings.trees)
-            for own, rest in zip(training, left, strict=True)
-        ]
+        jobs = [(own.x, rest[:, None], own.weight[:, None]) for own, rest in zip(training, left, strict=True)]
+        return [*grow(jobs, columns, self.settings.trees)]
 
     def _mix_effects(
         self, blend: "Blend", place: slice, predicted: list[Floats], rows: Sample, outcomes: Floats

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.utils.parallel import Parallel, delayed
 from torch import Tensor
 
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats
-from pssam_lightning.inference.patterns import Scan
+from pssam_lightning.inference.patterns import MOST_VALUES, Scan
 from pssam_lightning.models.base import State, select
 from pssam_lightning.models.trees import NODE_PARTS, leaves, tensors
 
@@ -22,6 +23,7 @@ MOST_COLUMNS = 6
 MOST_ROWS = 10_000  # that the trees of a fold learn from
 LEAVES, DEPTH, LEAF_ROWS = 8, 5, 20
 RATE = 0.2
+LEVELS = 256
 PREFIX = "boosted."
 
 
@@ -32,8 +34,23 @@ def patterned_columns(rows: Sample, residuals: Floats) -> list[int]:
     return list(dict.fromkeys(found))[:MOST_COLUMNS]
 
 
-def grown(x: Floats, columns: list[int], targets: Floats, weights: Floats, count: int) -> State:
-    """Nodes, [output, tree, node], for the columns of `targets` and of `weights`."""
+def grow(jobs: Sequence[tuple[Floats, Floats, Floats]], columns: list[int], count: int) -> list[State]:
+    """For each fold's rows, targets and weights. Trees free the interpreter, so threads share the work."""
+    threads = Parallel(min(torch.get_num_threads(), len(jobs)), prefer="threads")
+    return threads(delayed(_grown)(_coarse(x[:, columns]), columns, *rest, count) for x, *rest in jobs)
+
+
+def _coarse(x: Floats) -> Floats:
+    """A column of very many values takes the middles of its quantiles, which halves the trees' sorting."""
+    for column in x.T:
+        values, codes = np.unique(column, return_inverse=True)
+        if len(values) > 2 * MOST_VALUES:
+            column[:] = values[(2 * (codes * LEVELS // len(values)) + 1) * len(values) // (2 * LEVELS)]
+    return x
+
+
+def _grown(x: Floats, columns: list[int], targets: Floats, weights: Floats, count: int) -> State:
+    """Nodes, [output, tree, node], from those `columns` alone, for each column of `targets` and `weights`."""
     trees = []
     for target, weight in zip(targets.T, weights.T, strict=True):
         model = GradientBoostingRegressor(
@@ -45,7 +62,7 @@ def grown(x: Floats, columns: list[int], targets: Floats, weights: Floats, count
             init="zero",
             random_state=0,
         )
-        trees += [tree.tree_ for tree in model.fit(x[:, columns], target, weight).estimators_[:, 0]]
+        trees += [tree.tree_ for tree in model.fit(x, target, weight).estimators_[:, 0]]
     nodes = tensors(trees)
     nodes |= {"feature": torch.tensor(columns).int()[nodes["feature"]], "value": RATE * nodes["value"]}
     return {name: part.unflatten(0, (targets.shape[1], count)) for name, part in nodes.items()}

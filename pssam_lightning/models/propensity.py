@@ -14,7 +14,7 @@ from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.populations import own_arm
 from pssam_lightning.models.base import State, apply, loaded, select, size
-from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grown, patterned_columns
+from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grow, patterned_columns
 from pssam_lightning.models.scikit import fitted_clone, refuse_to_save
 from pssam_lightning.nn.modules import PropensityModule
 from pssam_lightning.nn.propensity import PropensityNetwork
@@ -83,12 +83,14 @@ class PropensityLearner:
                 each += [None] * len(folds[place])
                 continue
             training = [f.sample.take(at_most(f.train, MOST_ROWS, f.rng("trees"))) for f in folds[place]]
+            jobs = []
             for own, p in zip(
                 training, apply(smooth.take(place).predict, [s.x for s in training]), strict=True
             ):
                 variance = (p * (1 - p))[:, 1:].clip(LEAST_VARIANCE)
                 steps = (indicators[own.t] - p)[:, 1:] / variance
-                each.append(grown(own.x, columns, steps, variance * own.weight[:, None], self.settings.trees))
+                jobs.append((own.x, steps, variance * own.weight[:, None]))
+            each += grow(jobs, columns, self.settings.trees)
         if (trees := Boosted.stack(each)) is None:
             return smooth
         boosted = apply(

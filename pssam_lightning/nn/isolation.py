@@ -44,11 +44,15 @@ def threads(count: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def threads_wanted(rows: int, features: int = 0) -> int:
+    return max(1, rows * max(features, HIDDEN_WIDTH) // CELLS_PER_THREAD)
+
+
 @contextmanager
 def threads_for(rows: int, features: int) -> Iterator[None]:
     """No more than the work can keep busy. Threads spin while they wait, which ruins a shared machine."""
     before = torch.get_num_threads()
-    torch.set_num_threads(max(1, min(before, rows * max(features, HIDDEN_WIDTH) // CELLS_PER_THREAD)))
+    torch.set_num_threads(min(before, threads_wanted(rows, features)))
     try:
         yield
     finally:

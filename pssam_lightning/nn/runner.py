@@ -5,12 +5,14 @@ import logging
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pickle import UnpicklingError
+from typing import TypeVar
 from urllib.parse import quote
 
 import torch
@@ -27,13 +29,15 @@ from pssam_lightning import settings
 from pssam_lightning.core.folds import Fold
 from pssam_lightning.core.study import Task
 from pssam_lightning.nn.callbacks import Advance, Clock, Resume, Seed, StageLogger
-from pssam_lightning.nn.datamodule import FoldsDataModule
+from pssam_lightning.nn.datamodule import MINI_BATCH, FoldsDataModule
 from pssam_lightning.nn.devices import choose_device
-from pssam_lightning.nn.isolation import threads_for
+from pssam_lightning.nn.isolation import threads_for, threads_wanted
 from pssam_lightning.nn.module import StackModule
 
 # A finished Trainer keeps its batches in reference cycles. Collecting them is slow beside a small fit.
 COLLECT_FROM_ROWS = 50_000
+
+Done = TypeVar("Done")
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Runner:
     root: Path | None = None  # for what the user's callbacks write
     name: str = ""
     clock: Clock = field(default_factory=Clock)
+    abandoned: threading.Event | None = None  # ends work on a second thread at its next advance
 
     @property
     def device(self) -> torch.device:
@@ -56,10 +61,30 @@ class Runner:
         return replace(self, name=f"{self.name}/{name}".lstrip("/"))
 
     def advance(self, done: int, total: int) -> None:
+        if self.abandoned and self.abandoned.is_set():
+            raise CancelledError
         if self.progress is not None:
             found = [task.id for task in self.progress.tasks if task.description == self.name]
             task = found[0] if found else self.progress.add_task(self.name)
             self.progress.update(task, completed=done, total=total)
+
+    def side_by_side(
+        self, work: Callable[[str, "Runner"], Done], labels: list[str], aside: list[str], members: int
+    ) -> dict[str, Done]:
+        """The work for each label. Those `aside` take a thread that a stack of `members` would leave idle."""
+        busy = 1 if self.device.type == "cuda" else threads_wanted(members * MINI_BATCH)
+        if torch.get_num_threads() <= busy:
+            return {label: work(label, self) for label in labels}
+        abandoned = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                pending = {
+                    label: pool.submit(work, label, replace(self, abandoned=abandoned)) for label in aside
+                }
+                done = {label: work(label, self) for label in labels if label not in aside}
+                return {label: pending[label].result() if label in aside else done[label] for label in labels}
+            finally:
+                abandoned.set()
 
     def fit(self, module: StackModule, folds: Sequence[Fold], task: Task) -> None:
         """Afterwards the module is on the CPU."""
