@@ -30,7 +30,7 @@ from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.matching import match
 from pssam_lightning.nn.devices import choose_device
 from pssam_lightning.runs.config import dataset_of, settings_of
-from pssam_lightning.settings import AUGMENTS, MODELS, Matching
+from pssam_lightning.settings import AUGMENTS, MODELS, Augment, Matching
 
 Lines = Iterator[dict[str, Any]]
 
@@ -58,7 +58,7 @@ def peer_seconds(args: Namespace, method: str, benchmark: Benchmark, timeout: fl
     return float(np.median(np.load(benchmark.cached(method))["seconds"]))
 
 
-def fit_and_predict(benchmark: Benchmark, replicate: int, **options: str) -> np.ndarray:
+def fit_and_predict(benchmark: Benchmark, replicate: int, **options: Any) -> np.ndarray:
     x, y, t = (benchmark.train[key][..., replicate] for key in ("x", "yf", "t"))
     return EffectEstimator(**options).fit(x, y, treatment=t).predict(benchmark.test["x"][..., replicate])
 
@@ -76,8 +76,14 @@ def ihdp(args: Namespace) -> Lines:
     )
     benchmark = Benchmark("speed-ihdp", train, test)
     theirs = peer_seconds(args, "catenets", benchmark)
-    for augment in ("none", "pssam"):
-        fit = partial(fit_and_predict, benchmark, model="tarnet", augment=augment)
+    augments = {
+        "none": "none",
+        "pssam, labelling for itself": Augment(labeller="self"),
+        "pssam, taught by auto": "pssam",
+    }
+    fit_and_predict(benchmark, 0)  # the first fit also loads libraries
+    for augment, settings in augments.items():
+        fit = partial(fit_and_predict, benchmark, model="tarnet", augment=settings)
         ours = float(np.median([timed(fit, i)[0] for i in range(benchmark.count)]))
         yield beside(f"One IHDP fit, tarnet+{augment}, median of 5", ours, "catenets", theirs)
 

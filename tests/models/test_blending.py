@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from pssam_lightning.models.blending import SHRUNK, effect_mix, outcome_weights
+from pssam_lightning.models.blending import (
+    MEAN_ODDS,
+    MEAN_SIZES,
+    SHRUNK,
+    effect_mix,
+    outcome_weights,
+    shrunk_mean,
+)
 
 
 def test_weights_approach_the_true_mix_with_many_rows_and_stay_even_with_few():
@@ -42,3 +49,17 @@ def test_a_hopeless_candidate_gets_no_weight():
     signal, t = rng.normal(size=500), np.zeros(500, int)
     outcomes = signal[:, None, None] + rng.normal(size=(500, 1, 6)) * [0.1, 0.1, 50, 50, 50, 50]
     assert outcome_weights(outcomes, t, rng.normal(signal), np.ones(500))[2:].sum() < 1e-3
+
+
+@pytest.mark.parametrize("seen", [-0.05, 0.1, 0.2, 1.5])
+def test_the_mean_effect_is_the_average_of_true_ones_that_would_give_its_estimate(seen):
+    rng = np.random.default_rng(3)
+    truths = rng.normal(0, 2 * rng.choice(MEAN_SIZES, 400_000, p=MEAN_ODDS / MEAN_ODDS.sum()))
+    simulated = np.average(truths, weights=np.exp(-(((truths - seen) / 0.1) ** 2) / 2))
+    assert shrunk_mean(seen, 0.01, 4) == pytest.approx(simulated, abs=0.004)
+
+
+@pytest.mark.parametrize("z", [0.5, 2, 3, 5, 50])
+@pytest.mark.parametrize("se", [0.003, 0.05, 0.4])
+def test_the_mean_effect_keeps_its_sign_and_moves_little_beside_its_error(z, se):
+    assert max(z - 1.6, 0) < shrunk_mean(z * se, se**2, 1) / se < z

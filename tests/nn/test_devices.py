@@ -1,4 +1,7 @@
 import warnings
+from concurrent.futures import CancelledError
+from contextlib import nullcontext
+from threading import current_thread
 
 import numpy as np
 import pytest
@@ -7,9 +10,12 @@ import torch
 from pssam_lightning import pipeline
 from pssam_lightning.data.datasets.ihdp import IHDPDataModule
 from pssam_lightning.errors import InputError, describe
+from pssam_lightning.models.pursuit.learner import PursuitLearner
 from pssam_lightning.nn import devices
 from pssam_lightning.nn.isolation import threads, threads_for
+from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Settings, Trainer
+from pssam_lightning.settings.models import Auto, TARNet
 from pssam_lightning.stacks import stacks
 
 
@@ -84,3 +90,37 @@ def test_small_work_takes_one_thread_and_large_work_all_that_are_allowed():
             with threads_for(rows, 20):
                 assert torch.get_num_threads() == wanted
         assert torch.get_num_threads() == 3
+
+
+def test_a_second_thread_changes_no_result(table, quick, monkeypatch):
+    monkeypatch.setattr("pssam_lightning.pipeline.threads_for", lambda *_: nullcontext())
+    names, fit = set(), PursuitLearner.fit
+    monkeypatch.setattr(
+        PursuitLearner, "fit", lambda *all_: (names.add(current_thread().name), fit(*all_))[1]
+    )
+    model = Auto(
+        candidates={"tarnet": TARNet(steps=20, batch=32), "pursuit": "pursuit", "additive": "additive"}
+    )
+    one, two = (
+        pipeline.run(
+            table(), quick("none", model=model, trainer=Trainer("cpu", threads=count))
+        ).first.outcomes
+        for count in (1, 2)
+    )
+    assert len(names) == 2
+    np.testing.assert_allclose(one, two, atol=1e-4)
+
+
+def test_an_interrupt_also_ends_the_work_on_the_second_thread():
+    def work(label, runner):
+        if label == "main":
+            raise KeyboardInterrupt
+        assert runner.abandoned.wait(30)
+        with pytest.raises(CancelledError):
+            runner.stage(label).advance(1, 2)
+        ended.append(label)
+
+    ended = []
+    with threads(2), pytest.raises(KeyboardInterrupt):
+        Runner().side_by_side(work, ["main", "aside"], ["aside"], 5)
+    assert ended == ["aside"]
