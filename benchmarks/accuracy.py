@@ -18,7 +18,7 @@ OURS = ("auto+pssam", "auto+none", "tarnet+pssam", "tarnet+none")  # the default
 SLOW_PEERS = ("grf", "causal_forest", "bcf", "catenets")
 PEERS = ("x_learner", *SLOW_PEERS)
 FILES = {"ihdp100": 10, "acic10": 3, "jobs10": 10}  # how many replicates the slow peers get
-COHORTS = [(kind, rows, seeds) for kind in KINDS for rows, seeds in ((100, 3), (1000, 3), (4000, 2))]
+COHORTS = [(kind, rows, seeds) for kind in KINDS for rows, seeds in ((100, 10), (1000, 3), (4000, 2))]
 COHORTS += [("smooth", 20_000, 1), ("thresholds", 20_000, 1)]
 GRF_SEEDS = 8  # of each of grf's designs, at each strength
 
