@@ -10,10 +10,8 @@ import pandas as pd
 from pytorch_lightning.loggers import Logger
 
 from pssam_lightning.analysis.fitted_stack import FittedStack
-from pssam_lightning.analysis.intervals import with_uncertainty
-from pssam_lightning.analysis.metrics import fit_metrics
-from pssam_lightning.analysis.policy import learn_rule
 from pssam_lightning.analysis.results import Fit, Result
+from pssam_lightning.analysis.scoring import scored
 from pssam_lightning.augment.matching import match_stack
 from pssam_lightning.augment.synthesis import generate, label_and_fit
 from pssam_lightning.core.study import Study
@@ -34,7 +32,7 @@ from pssam_lightning.stacks import fingerprint, stacks
 def fit_stack(
     replicates: Sequence[Replicate], study: Study, settings: Settings, runner: Runner
 ) -> FittedStack:
-    """The method. Each stage trains every fold of every replicate at once, and `fit_metrics` then scores."""
+    """The method. Each stage trains every fold of every replicate at once, and each is then `scored`."""
     task = study.task(replicates[0].encoding.layout)
     propensities = fit_propensities(replicates, settings, task, runner.stage("propensity"))
     followed = fit_follow_up(replicates, propensities.folds, task, runner.stage("hazards"))
@@ -92,13 +90,11 @@ def run(
             started = time.perf_counter()
             fits = _fit_what_can_be(stack, data.study, settings, runner, warnings)
             seconds = (time.perf_counter() - started) / max(len(fits), 1)
-            for fit in fits:
+            for fit, (model, metrics) in zip(fits, scored(fits, data.study), strict=True):
                 first = first or fit
-                model = with_uncertainty(fit)
-                rule = learn_rule(fit, model, data.study, settings.report, settings.policy)
-                if not models or fit.model.savable:  # no other would be used, and forests are large
-                    models.append(replace(model, rule=rule))
-                scores[fit.replicate.number] = fit_metrics(fit, data.study, rule) | {"fit_seconds": seconds}
+                if not models or model.savable:  # no other would be used, and forests are large
+                    models.append(model)
+                scores[fit.replicate.number] = metrics | {"fit_seconds": seconds}
                 runner.stage("scores").advance(len(scores), len(numbers))
             runner = replace(runner, logger=None)  # one stack's loss curves are enough
     if first is None:

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -169,3 +170,13 @@ def test_a_few_wild_cells_do_not_hide_a_confounder(cohort, quick):
     assert result.metrics["ate_low"] < effect.mean() < result.metrics["ate_high"]
     assert result.metrics["smd_before"] > 0.4
     assert "age: 5 such as 99999" in result.study.warnings[0]
+
+
+def test_a_large_stack_gets_the_same_scores_from_several_processes(quick, monkeypatch):
+    settings = quick(model=model_settings("additive"), replicates=2, trainer=Trainer("cpu", threads=2))
+    here = pipeline.run(IHDPDataModule(), settings)
+    monkeypatch.setattr("pssam_lightning.analysis.scoring.FITS_PER_PROCESS", 1)
+    monkeypatch.setattr("pssam_lightning.analysis.scoring.fit_metrics", None)  # only in this process
+    apart = pipeline.run(IHDPDataModule(), settings)
+    pd.testing.assert_frame_equal(*(one.scores.drop(columns="fit_seconds") for one in (here, apart)))
+    assert apart.models[1].uncertainty.shared == pytest.approx(here.models[1].uncertainty.shared)

@@ -60,7 +60,8 @@ def learner_for(settings: ModelSettings, task: Task) -> Learner:
 
 
 def select(state: Mapping[str, Tensor], folds: slice | list[int]) -> State:
-    return {name: values[folds] for name, values in state.items()}
+    """Copies, since a view would keep the whole stack in memory, and in a pickle."""
+    return {name: values[folds].clone() for name, values in state.items()}
 
 
 def under(state: Mapping[str, Tensor], label: str) -> State:

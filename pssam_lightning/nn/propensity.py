@@ -26,19 +26,18 @@ class PropensityNetwork(nn.Module):
         self.logistic = Linear(members, self.inputs.width, len(settings.ridges) * odds)
         # Adam's steps are as large for each weight however many there are, and their sum would overshoot.
         self.damping = min(1.0, 8 / self.inputs.width**0.5)
-        candidates = 1 + len(settings.ridges)
+        candidates = 1 + len(settings.ridges)  # the network is the first
         self.register_buffer("offset", torch.zeros(members, 1, odds))  # from the arms' shares
         self.register_buffer("mix", torch.full((members, 1, candidates), 1 / candidates))
 
     def logits(self, inputs: Tensor) -> Tensor:
-        """[member, candidate, arm, row]: log odds against the control. The network is the first candidate."""
-        inputs = (inputs if self.damping == 1 else inputs * self.damping).mT
-        logits = torch.cat([self.network.across(inputs), self.logistic.across(inputs)], 1)
+        """[member, candidate, arm, row]: log odds against the control, from damped inputs."""
+        logits = torch.cat([self.network.across(inputs.mT), self.logistic.across(inputs.mT)], 1)
         return logits.unflatten(1, (self.mix.shape[2], -1)) + self.offset.unsqueeze(3)
 
     def each_candidate(self, x: Tensor) -> Tensor:
         """[member, row, arm, candidate]"""
-        logits = self.logits(self.inputs(x))
+        logits = self.logits(self.inputs(x) * self.damping)
         return (pad(logits, (0, 0, 1, 0)) - log_normaliser(logits)).exp().transpose(1, 3)
 
     def forward(self, x: Tensor) -> Tensor:

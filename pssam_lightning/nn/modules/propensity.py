@@ -43,7 +43,9 @@ class PropensityModule(SupervisedModule):
 
     def prepare(self, batch: Batch) -> Batch:
         targets = one_hot(batch.t, self.task.arms) if batch.propensity is None else batch.propensity
-        return super().prepare(replace(batch, propensity=targets[..., 1:].contiguous()))
+        batch = super().prepare(replace(batch, propensity=targets[..., 1:].contiguous()))
+        batch.x.mul_(self.network.damping)
+        return batch
 
     def deviances(self, batch: Batch) -> Tensor:
         """[member, candidate]"""
