@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks import forest
 from benchmarks.cohorts import KINDS
-from benchmarks.sets import Benchmark, parser, run_peer
+from benchmarks.sets import FIRST_SEED, Benchmark, parser, run_peer
 from benchmarks.tables import publish
 
 OURS = ("auto+pssam", "auto+none", "tarnet+pssam", "tarnet+none")  # the default first
@@ -20,6 +20,7 @@ PEERS = ("x_learner", *SLOW_PEERS)
 FILES = {"ihdp100": 10, "acic10": 3, "jobs10": 10}  # how many replicates the slow peers get
 COHORTS = [(kind, rows, seeds) for kind in KINDS for rows, seeds in ((100, 10), (1000, 3), (4000, 2))]
 COHORTS += [("smooth", 20_000, 1), ("thresholds", 20_000, 1)]
+FIRST_SEEDS = {100: 2000}  # by size, where the usual seeds prompted a change
 GRF_SEEDS = 8  # of each of grf's designs, at each strength
 
 
@@ -125,7 +126,7 @@ def main() -> None:
     options.add_argument("--designs", action="store_true", help="also grf's own, named as in 'aw1-0.1'")
     options.add_argument("--refresh", action="store_true", help="run this project again, even if cached")
     args = options.parse_args()
-    cohorts = [Benchmark.simulate(*design) for design in COHORTS]
+    cohorts = [Benchmark.simulate(*one, first=FIRST_SEEDS.get(one[1], FIRST_SEED)) for one in COHORTS]
     files = [Benchmark.load(args.data, name) for name in FILES] if args.data else []
     designs = [
         forest.design(args.rscript, name, strength, GRF_SEEDS)

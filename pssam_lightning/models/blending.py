@@ -29,8 +29,9 @@ TREES = Prior(1.0, 0.5)
 BLENDED, SHRUNK, CONSTANT = Prior(0.27, 1.0), Prior(0.52, 1.5), Prior(0.5, 0.5)
 TIMED = Prior(1.0, 3.5)  # such a candidate for a time to event
 STRETCH = 1.1  # of such a candidate's effect, so that the mix can undo some of the shrinkage
-# The sizes that a mean effect may have, in SDs of the outcome's noise, and their odds before any data.
-MEAN_SIZES = np.array([0, 0.03, 0.06, 0.12, 0.25, 0.5, 1, 2, 4, 8, 32])
+# The sizes that a mean effect may have, and their odds before any data. A study is planned for the effect
+# that it expects, so the unit is its standard error.
+MEAN_SIZES = np.array([0, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 512])
 MEAN_ODDS = np.array([1, 1, 1, 1, 1, 1, 1, 1, 0.5, 0.3, 0.1])
 
 
@@ -89,13 +90,17 @@ def effect_mix(
     noise = (weight * information) @ (residual - columns @ mix) ** 2 / information.sum() ** 2
     gap = constant - means[0]
     trust = max(mix[-1], gap**2 / (gap**2 + noise + 1e-300))
-    mean = shrunk_mean(means[0] + trust * gap, noise, np.average(residual**2, weights=weight))
+    variation = information @ (mix[:-1] @ varying) ** 2 / information.sum()
+    mean = shrunk_mean(means[0] + trust * gap, noise, variation)
     return mix[:-1], float(mean - means @ mix[:-1])
 
 
-def shrunk_mean(mean: float, variance: float, noise: float) -> float:
-    """Its posterior mean. One that is lost in its `variance` moves toward 0, and a clear one hardly moves."""
-    signals = noise * MEAN_SIZES**2
+def shrunk_mean(mean: float, variance: float, variation: float) -> float:
+    """Its posterior mean. One that is lost in its `variance` moves toward 0, and a clear one hardly moves.
+
+    An effect whose `variation` between rows is large has no reason to average out near 0.
+    """
+    signals = variance * MEAN_SIZES**2 + variation
     totals = signals + variance + 1e-300
     chances = softmax(np.log(MEAN_ODDS) - (np.log(totals) + mean**2 / totals) / 2)
     return float(mean * (chances @ (signals / totals)))

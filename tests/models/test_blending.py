@@ -54,12 +54,12 @@ def test_a_hopeless_candidate_gets_no_weight():
 @pytest.mark.parametrize("seen", [-0.05, 0.1, 0.2, 1.5])
 def test_the_mean_effect_is_the_average_of_true_ones_that_would_give_its_estimate(seen):
     rng = np.random.default_rng(3)
-    truths = rng.normal(0, 2 * rng.choice(MEAN_SIZES, 400_000, p=MEAN_ODDS / MEAN_ODDS.sum()))
+    truths = rng.normal(0, 0.1 * rng.choice(MEAN_SIZES, 400_000, p=MEAN_ODDS / MEAN_ODDS.sum()))
+    truths += rng.normal(0, 0.05, len(truths))
     simulated = np.average(truths, weights=np.exp(-(((truths - seen) / 0.1) ** 2) / 2))
-    assert shrunk_mean(seen, 0.01, 4) == pytest.approx(simulated, abs=0.004)
+    assert shrunk_mean(seen, 0.1**2, 0.05**2) == pytest.approx(simulated, abs=0.004)
 
 
 @pytest.mark.parametrize("z", [0.5, 2, 3, 5, 50])
-@pytest.mark.parametrize("se", [0.003, 0.05, 0.4])
-def test_the_mean_effect_keeps_its_sign_and_moves_little_beside_its_error(z, se):
-    assert max(z - 1.6, 0) < shrunk_mean(z * se, se**2, 1) / se < z
+def test_the_mean_effect_keeps_its_sign_and_moves_little_beside_its_error(z):
+    assert max(z - 1, 0) < shrunk_mean(z, 1, 0) < z
