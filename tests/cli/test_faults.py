@@ -65,7 +65,9 @@ def test_writes_that_really_fail_get_one_line(start, small):
 
     # Without -B, Python would leave cut-off .pyc files in the checkout.
     process = start("train.py", *small, flags=["-B"], preexec_fn=limit_file_size)
-    assert process.communicate(timeout=300)[1] == "Error: File too large.\n"
+    lines = process.communicate(timeout=300)[1].splitlines()
+    # The OpenMP of conda's torch can't write its own files either.
+    assert [line for line in lines if not line.startswith("OMP:")] == ["Error: File too large."]
     assert process.returncode == 1
     assert not Path("runs").exists()
 

@@ -47,7 +47,7 @@ def load(tmp_path):
 def assert_clean(clinic):
     """Compares rows with the clean table's, encoded here without the package."""
 
-    def check(rows):
+    def check(rows, last_bits=0):
         numbers = clinic[["age", "bmi"]]
         expected = [
             (numbers - numbers.mean()) / numbers.std(ddof=0),
@@ -56,6 +56,6 @@ def assert_clean(clinic):
         ]
         np.testing.assert_allclose(rows.x, pd.concat(expected, axis=1).to_numpy(float), atol=1e-6)
         np.testing.assert_array_equal(rows.t, clinic["drug"])
-        np.testing.assert_array_equal(rows.y, clinic["pain"])
+        np.testing.assert_array_max_ulp(rows.y, clinic["pain"].to_numpy(), last_bits)
 
     return check

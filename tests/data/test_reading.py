@@ -80,7 +80,7 @@ WRITERS = {
 def test_formats_give_the_clean_rows(suffix, clinic, load, assert_clean, tmp_path):
     WRITERS[suffix](clinic, path := tmp_path / f"données [2020] 1.{suffix}")
     rows = load(path)[1]
-    assert_clean(rows)
+    assert_clean(rows, last_bits=2 * (suffix == "por"))  # its digits are in base 30
     assert rows.covariates.iloc[:, 1].tolist() == pytest.approx(clinic["bmi"].tolist(), rel=1e-14)
 
 

@@ -17,6 +17,7 @@ from pssam_lightning.core.study import Layout, Task
 from pssam_lightning.data.datasets.sources import SourcesDataModule
 from pssam_lightning.errors import InputError
 from pssam_lightning.models.base import held_out_predictions
+from pssam_lightning.models.prognostic.metrics import recovered_sources
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.report.figures.sources import sources
 from pssam_lightning.runs import storage
@@ -87,7 +88,9 @@ def test_the_tables_name_the_sources_that_matter(confounded):
 
 
 def test_the_figure_draws_each_source_beside_its_own_component(paper):
-    lines = [axes.lines[0].get_ydata() for axes in sources(paper.first).figure.axes]
+    replicate = paper.first.replicate
+    chart = sources(replicate.truth.sources, *recovered_sources(paper.first.model.outcome.scores, replicate))
+    lines = [axes.lines[0].get_ydata() for axes in chart.figure.axes]
     assert len(lines) == 8
     assert min(np.corrcoef(lines[i], lines[i + 1])[0, 1] for i in range(0, 8, 2)) > 0.95
 
