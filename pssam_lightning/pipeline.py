@@ -49,7 +49,7 @@ def _fit_what_can_be(
     stack: Sequence[Replicate], study: Study, settings: Settings, runner: Runner, warnings: list[str]
 ) -> list[Fit]:
     """A replicate that diverges is left out, and a stack that runs out of memory trains in halves."""
-    saved = runner.checkpoints and runner.checkpoints / fingerprint(stack, settings)
+    saved = runner.checkpoints and runner.checkpoints / fingerprint(stack, study, settings)
     try:
         with threads_for(settings.folds * len(stack) * len(stack[0].train), stack[0].train.x.shape[1]):
             return list(fit_stack(stack, study, settings, replace(runner, checkpoints=saved)))

@@ -5,12 +5,14 @@ import inspect
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib.metadata import version
 
 import numpy as np
 import torch
 
+from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.study import Study
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.nn.datamodule import FULL_BATCH_ROWS
 from pssam_lightning.settings import Settings
@@ -41,31 +43,22 @@ def stacks(
     yield stack
 
 
-def fingerprint(stack: Sequence[Replicate], settings: Settings) -> str:
-    """It differs if a stack's checkpoints would: by rows, settings, or a plugged-in network's code."""
+def fingerprint(stack: Sequence[Replicate], study: Study, settings: Settings) -> str:
+    """It differs if a stack's checkpoints would: by rows, task, settings, or a plug-in's code."""
     trainer = replace(
         settings.trainer, accelerator="auto", device=0, sharing=1, threads=None, checkpoint_seconds=0
     )
-    written = json.dumps([version("pssam-lightning"), plain(replace(settings, trainer=trainer))])
-    digest = hashlib.sha256(written.encode())
-    for model in settings.models():
-        digest.update(repr(getattr(model, "estimator", "")).encode())
-        if isinstance(model, Custom):
-            with suppress(OSError, TypeError):  # one typed at a prompt has no source
-                network = getattr(model.network, "func", model.network)
-                digest.update(inspect.getsource(inspect.getmodule(network) or network).encode())
-    digest.update(repr((settings.augment.generator, settings.propensity.classifier)).encode())
+    task = study.task(stack[0].encoding.layout).to_dict()
+    written = plain([version("pssam-lightning"), task, replace(settings, trainer=trainer)])
+    digest = hashlib.sha256(json.dumps(written).encode())
+    objects = [settings.augment.generator, settings.propensity.classifier]
+    objects += [getattr(model, "estimator", None) for model in settings.models()]
+    digest.update(repr(objects).encode())
+    for plugin in objects + [model.network for model in settings.models() if isinstance(model, Custom)]:
+        with suppress(OSError, TypeError):  # one typed at a prompt has no source
+            made = getattr(plugin, "func", plugin)
+            digest.update(inspect.getsource(inspect.getmodule(made) or made).encode())
     for replicate in stack:
-        rows = replicate.train
-        for column in (
-            replicate.number,
-            rows.x,
-            rows.t,
-            rows.y,
-            rows.weight,
-            rows.cluster,
-            rows.time,
-            rows.status,
-        ):
+        for column in (replicate.number, *(getattr(replicate.train, one.name) for one in fields(Sample))):
             digest.update(np.ascontiguousarray(0 if column is None else column).data)
     return digest.hexdigest()[:16]

@@ -80,6 +80,8 @@ def test_with_a_constant_effect_the_rule_is_one_arm_and_says_so(tmp_path):
     assert at_the_margin.gain.low < 0 and len(set(at_the_margin.predict(X))) == 1
     lottery = estimator.policy(budget=0.25)
     assert (lottery.predict(X) == "drug").mean() == 0.25 and "by lot" in str(lottery)
+    singly = [lottery.predict(X.iloc[[row]])[0] for row in range(120)]
+    assert 15 < singly.count("drug") < 45
 
 
 def test_without_a_direction_nothing_is_a_benefit_and_no_rule_is_learned(cohort, tmp_path):

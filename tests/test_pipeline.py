@@ -180,3 +180,9 @@ def test_a_large_stack_gets_the_same_scores_from_several_processes(quick, monkey
     apart = pipeline.run(IHDPDataModule(), settings)
     pd.testing.assert_frame_equal(*(one.scores.drop(columns="fit_seconds") for one in (here, apart)))
     assert apart.models[1].uncertainty.shared == pytest.approx(here.models[1].uncertainty.shared)
+
+
+def test_auto_checks_its_own_settings():
+    for wrong in ({"trees": -1}, {"select": "no"}):
+        with pytest.raises(InputError, match=f"model.{min(wrong)} is"):
+            Auto(**wrong)

@@ -10,8 +10,9 @@ from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables.limits import FEW_EVENTS
 from pssam_lightning.inference.balance import BALANCED
-from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
+from pssam_lightning.inference.support import Support
 
 DOMINANT_ROW = 0.2  # of an estimate's variance
 FEW_ROWS = 30

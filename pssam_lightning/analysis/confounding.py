@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.populations import clipped, own_arm
 from pssam_lightning.inference.sensitivity import (
     approximate_ratio,
@@ -11,6 +11,7 @@ from pssam_lightning.inference.sensitivity import (
     nearest_to_null,
     robustness_value,
 )
+from pssam_lightning.inference.support import Support
 
 
 def sensitivity_table(crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:

@@ -15,11 +15,12 @@ from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import pooled_sd, smd, treated_sd
 from pssam_lightning.inference.baselines import matched_effect, weighted_effect
-from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.incidence import unadjusted
 from pssam_lightning.inference.matching import match
 from pssam_lightning.inference.populations import ATE, ATT
 from pssam_lightning.inference.simultaneous import simultaneous_level
+from pssam_lightning.inference.support import Support
 from pssam_lightning.inference.variance import Estimate, normal_interval
 
 MEASURES = {"treated": "{} if treated", "control": "{} if not treated", "ratio": "{} ratio"}

@@ -22,7 +22,7 @@ from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
-from pssam_lightning.inference.crossfit import Support
+from pssam_lightning.inference.support import Support
 from pssam_lightning.models.rule import Rule
 from pssam_lightning.settings import Settings
 

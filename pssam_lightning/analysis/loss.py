@@ -5,8 +5,9 @@ import pandas as pd
 
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
-from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.populations import own_arm
+from pssam_lightning.inference.support import Support
 
 SHIFTS = (-0.5, -0.25, 0.25, 0.5)  # in standard deviations of the outcome
 

@@ -12,8 +12,8 @@ from pssam_lightning.analysis.wording import listing, percent, plural
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import COMPETING, TimeToEvent
 from pssam_lightning.inference.censoring import LEAST_FOLLOWED
-from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
+from pssam_lightning.inference.support import Support
 from pssam_lightning.settings import Matching
 
 PACKAGES = ("pssam-lightning", "torch", "pytorch-lightning", "scikit-learn", "numpy", "pandas")

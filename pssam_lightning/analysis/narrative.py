@@ -9,8 +9,8 @@ from pssam_lightning.analysis.benefit import Benefit
 from pssam_lightning.analysis.wording import Units, gap, listing, number, p_value, percent, plural
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
-from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.inference.populations import ATE, ATT
+from pssam_lightning.inference.support import Support
 
 
 def rows_and_outcomes(study: Study, tables: Mapping[str, pd.DataFrame], unit: str) -> list[str]:

@@ -15,8 +15,9 @@ from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.inference.balance import pooled_sd, treated_sd
 from pssam_lightning.inference.basis import Basis, find_bases
-from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.overlap import Overlap, judge_overlap
+from pssam_lightning.inference.support import Support
 from pssam_lightning.models.follow_up import Curves
 from pssam_lightning.models.model import Model
 from pssam_lightning.models.rule import Rule

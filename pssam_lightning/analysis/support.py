@@ -7,9 +7,9 @@ from pssam_lightning.analysis.features import Features
 from pssam_lightning.analysis.wording import listing, percent
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.inference.crossfit import POOR_OVERLAP, Support
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.inference.regions import Span
+from pssam_lightning.inference.support import POOR_OVERLAP, Support
 
 NAMES = {ATE: "the ATE", ATT: "the ATT", OVERLAP: "the overlap-weighted effect"}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.folds import deal
+from pssam_lightning.core.folds import deal_folds
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
@@ -62,7 +62,7 @@ def effect_score(
             f"A score needs {FEWEST_ROWS} rows with an outcome in the arms {cells.quote(study.arms)}."
         )
     sample = Sample(x[rows], t[rows].astype(int), values[rows], weights[rows])
-    folds = deal(sample, FOLDS, np.random.default_rng(0))
+    folds = deal_folds(sample, FOLDS, np.random.default_rng(0))
     reference = reference_outcomes(sample, len(study.arms), folds)
     return -r_loss(
         CrossFit(sample, model.mean_propensity(sample.x), reference, folds), model.mean_outcomes(sample.x)

@@ -131,11 +131,12 @@ def _boxes(x: Floats, numeric: Ints, sources: Ints, evidence: float) -> Floats:
     states = np.array(list(_states(x)), np.float32).reshape(-1, 3)
     feature, (low, high) = states[:, 0].astype(int), states[:, 1:].T
     inside = (x[:, feature] > low) & (x[:, feature] < high)
-    surprise = -np.log1p(-inside.mean(0).clip(max=1 - 1 / len(x)))  # of each row that is not in the state
+    # What each row that is outside a state says against its being there by chance.
+    evidence_per_row = -np.log1p(-inside.mean(0).clip(max=1 - 1 / len(x)))
 
     flags = np.flatnonzero(~np.isin(feature, numeric))
     held = inside[:, flags].astype(np.float32)
-    strength = np.outer(surprise[flags], held.sum(0))
+    strength = np.outer(evidence_per_row[flags], held.sum(0))
     strength = np.triu(np.maximum(strength, strength.T)) * (held.T @ held == 0)
     strength *= sources[feature[flags], None] != sources[feature[flags]]
     one, other = (flags[found] for found in np.nonzero(strength > evidence))
@@ -152,7 +153,7 @@ def _boxes(x: Floats, numeric: Ints, sources: Ints, evidence: float) -> Floats:
         )
         state, end = np.nonzero(~occurs[:, :-1] & occurs[:, 1:])
         start = np.nonzero(occurs[:, :-1] & ~occurs[:, 1:])[1]
-        strength = (before[end + 1] - before[start + 1]) * surprise[state]
+        strength = (before[end + 1] - before[start + 1]) * evidence_per_row[state]
         hole = (start > 0) & (end < len(values))  # it could have been anywhere, so it needs more
         kept = (strength > evidence + 2 * hole * np.log(len(values))) & (
             sources[feature[state]] != sources[number]

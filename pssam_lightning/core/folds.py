@@ -81,10 +81,10 @@ def split(sample: Sample, seed: int, replicate: int, folds: int, repeat: int = 0
 
 def fold_of(sample: Sample, seed: int, replicate: int, folds: int, repeat: int = 0) -> Ints:
     rng = np.random.default_rng([seed, replicate, crc32(b"folds") + repeat])
-    return deal(sample, folds if folds > 1 else VALIDATION_FOLDS, rng)
+    return deal_folds(sample, folds if folds > 1 else VALIDATION_FOLDS, rng)
 
 
-def deal(sample: Sample, folds: int, rng: np.random.Generator) -> Ints:
+def deal_folds(sample: Sample, folds: int, rng: np.random.Generator) -> Ints:
     """Each row's fold. Each arm is spread evenly, a cluster stays together, and outcomes play no part."""
     unit = np.arange(len(sample))
     if sample.cluster is not None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from pssam_lightning.core.folds import deal
+from pssam_lightning.core.folds import deal_folds
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.basis import scan_rows
@@ -44,7 +44,9 @@ def leftover_confounding(sample: Sample, residuals: Floats, weights: Floats, se:
     # A pure interaction has no trend along its columns, but they widen the residuals.
     strengths = sum(map(scan.strengths, (target, signs, np.abs(target), target * signs)), np.zeros(1))
     columns = np.argsort(-strengths)[:COLUMNS]
-    pattern = _held_out_pattern(sample.x[:, columns], target, deal(sample, FOLDS, np.random.default_rng(0)))
+    pattern = _held_out_pattern(
+        sample.x[:, columns], target, deal_folds(sample, FOLDS, np.random.default_rng(0))
+    )
 
     def z(values: Floats) -> float:
         return float(np.mean(values * pattern) / (Sampling(sample.cluster).se(values * pattern) + 1e-300))

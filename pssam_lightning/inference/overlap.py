@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from pssam_lightning.core.folds import deal
+from pssam_lightning.core.folds import deal_folds
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.basis import Bases, Basis, scan_rows
@@ -60,7 +60,7 @@ def _held_out_chances(basis: Basis, sample: Sample) -> Floats:
     )
     shares = np.bincount(sample.t, sample.weight) / sample.weight.sum()
     chances = np.tile(shares, (len(RIDGES) + 1, len(sample), 1))  # the last is for a model of no features
-    fold = deal(sample, FOLDS, np.random.default_rng(0))
+    fold = deal_folds(sample, FOLDS, np.random.default_rng(0))
     for held in (fold == number for number in range(FOLDS)):
         if not basis.width or not held.any() or len(np.unique(sample.t[~held])) < len(shares):
             continue

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pssam_lightning.core.folds import Fold, by_replicate, deal
+from pssam_lightning.core.folds import Fold, by_replicate, deal_folds
 from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
@@ -46,7 +46,7 @@ class PropensityLearner:
     def _fit_classifier(self, fold: Fold) -> tuple[Any, Floats]:
         """Training rows are scored out of inner folds, since a forest recalls its own rows' arms."""
         rng, scores = fold.rng("classifier"), np.zeros((len(fold.sample), self.task.arms))
-        inner = deal(fold.sample.take(fold.train), INNER_FOLDS, rng)
+        inner = deal_folds(fold.sample.take(fold.train), INNER_FOLDS, rng)
         for rows in (*(fold.train[inner == number] for number in range(INNER_FOLDS)), fold.held_out):
             rest = fold.sample.take(np.setdiff1d(fold.train, rows))
             classifier = fitted_clone(self.settings.classifier, rest, rng, classes=True)

@@ -1,6 +1,7 @@
 """A treatment rule, in its owner's words."""
 
 import warnings
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -49,7 +50,9 @@ class Rule:
 
     def _arms(self, x: Floats) -> Ints:
         if self.by_lot:
-            return self.single * (np.random.default_rng(0).permutation(len(x)) + 1 <= self.budget * len(x))
+            # The last place goes by chance too, or a row that is asked about alone would never be treated.
+            rng = np.random.default_rng(zlib.crc32(x.tobytes()))
+            return self.single * (rng.permutation(len(x)) + rng.random() < self.budget * len(x))
         return chosen_arms(self.tree, x)
 
     @property

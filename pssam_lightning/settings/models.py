@@ -209,6 +209,7 @@ class Auto(ModelSettings):
     trees: int = option(30, 0, 1000)  # boosted on any curve or product that the blend's held-out errors show
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.chosen():
             raise InputError("model.candidates is empty. Give auto one candidate or more.")
         self.candidates = {

@@ -4,8 +4,9 @@ from scipy.special import expit
 
 from pssam_lightning.core.outcome import Binary, Continuous
 from pssam_lightning.core.sample import Sample
-from pssam_lightning.inference.crossfit import CrossFit, Support
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
+from pssam_lightning.inference.support import Support
 from pssam_lightning.inference.variance import Sampling
 
 

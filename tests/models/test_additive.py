@@ -7,7 +7,7 @@ from pssam_lightning.core.folds import split
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.models import learner_for
-from pssam_lightning.models.additive.backfitting import VARIANCES, Basis, Term
+from pssam_lightning.models.additive.backfitting import VARIANCES, Term, TermBasis
 from pssam_lightning.models.additive.curves import Shapes
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Additive
@@ -33,7 +33,7 @@ def test_a_terms_update_is_the_exact_posterior_mean_of_its_mixture():
     rng = np.random.default_rng(0)
     columns, ones = rng.normal(size=(1, 40, 3)).astype(np.float32), np.ones((1, 40), np.float32)
     y, odds = columns[0] @ [0.3, 0.2, -0.2] + rng.normal(size=40), np.log(np.full((1, len(VARIANCES)), 0.1))
-    term = Term(basis := Basis.of(columns, Shapes.separate(1, [1, 2]), ones, standardise=False), ones)
+    term = Term(basis := TermBasis.of(columns, Shapes.separate(1, [1, 2]), ones, standardise=False), ones)
     term.weigh(ones)
     term.update(y[None].copy(), np.ones(1), odds)
 

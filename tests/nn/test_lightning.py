@@ -1,5 +1,6 @@
 """The modules with a user's own Trainer, and a user's callbacks and options with ours."""
 
+import importlib
 from collections import defaultdict
 from dataclasses import replace
 
@@ -13,10 +14,12 @@ from pytorch_lightning.loggers import CSVLogger
 
 from pssam_lightning import pipeline, settings
 from pssam_lightning.analysis.findings import warnings_of
+from pssam_lightning.core.outcome import Binary
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.nn import modules
 from pssam_lightning.nn.callbacks import Resume
 from pssam_lightning.settings.models import DCNPropensityDropout, TARNet
+from pssam_lightning.stacks import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -178,3 +181,23 @@ def test_a_killed_run_resumes_to_the_same_result(table, quick, saves, tmp_path, 
     watch.seen.clear()
     pipeline.run(table(seed=1), options, checkpoints=tmp_path)
     assert sum(map(len, watch.seen.values())) == epochs  # other rows take nothing from those checkpoints
+
+
+def test_checkpoints_are_not_shared_across_tasks_known_propensities_or_edits_of_a_plugin(
+    table, quick, tmp_path, monkeypatch
+):
+    data, options = table(), quick()
+    replicate, study = data.replicate(1, 0), data.study
+    trial = replace(replicate.train, known_propensity=np.full((len(replicate.train), 2), 0.5))
+    prints = [
+        fingerprint([replicate], study, options),
+        fingerprint([replicate], replace(study, kind=Binary()), options),
+        fingerprint([replace(replicate, train=trial)], study, options),
+    ]
+    monkeypatch.syspath_prepend(tmp_path)
+    for body in ("pass", "size = 2"):
+        (tmp_path / "edited_generator.py").write_text(f"class Generator:\n    {body}\n")
+        made = importlib.reload(importlib.import_module("edited_generator")).Generator
+        plugged = quick(settings.Augment(name="custom", generator=made))
+        prints.append(fingerprint([replicate], study, plugged))
+    assert len(set(prints)) == 5 and prints[0] == fingerprint([replicate], study, quick())

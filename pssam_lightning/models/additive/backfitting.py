@@ -24,7 +24,7 @@ _SMOOTHING = np.eye(9) / 2 + (np.eye(9, k=1) + np.eye(9, k=-1)) / 4
 
 
 @dataclass(frozen=True)
-class Basis:
+class TermBasis:
     """Centred columns, [fold, row, column], and the shapes that they can take."""
 
     columns: Floats
@@ -32,7 +32,7 @@ class Basis:
     shapes: Shapes
 
     @classmethod
-    def of(cls, columns: Floats, shapes: Shapes, weight: Floats, standardise: bool = True) -> "Basis":
+    def of(cls, columns: Floats, shapes: Shapes, weight: Floats, standardise: bool = True) -> "TermBasis":
         shares = weight / weight.sum(1, keepdims=True)
         means = shares[:, None] @ columns
         columns = columns - means
@@ -44,7 +44,7 @@ class Basis:
 class Term:
     """A basis times each row's `factor`: 1 in the outcome's level, and its centred arm in an effect."""
 
-    def __init__(self, basis: Basis, factor: Floats) -> None:
+    def __init__(self, basis: TermBasis, factor: Floats) -> None:
         self.basis, self.factor = basis, factor
         self.coefficients = np.zeros_like(basis.means.mT)
         self.freedom = np.zeros(len(factor), np.float32)  # its degrees
@@ -57,8 +57,8 @@ class Term:
     def weigh(self, weight: Floats) -> None:
         """Turns each shape's columns so that these weights make them orthogonal."""
         columns, shapes = self.basis.columns, self.basis.shapes
-        self.pull, self.starts, self.widths = weight * self.factor, shapes.starts, shapes.widths
-        self.gram = (columns * (self.pull * self.factor)[..., None]).mT @ columns
+        self.weighted_factor, self.starts, self.widths = weight * self.factor, shapes.starts, shapes.widths
+        self.gram = (columns * (self.weighted_factor * self.factor)[..., None]).mT @ columns
         self.directions = shapes.heights.astype(np.float32)
         for start, width in zip(self.starts, self.widths, strict=True):
             if width > 1:
@@ -72,7 +72,7 @@ class Term:
     def update(self, residual: Floats, noise: Floats, prior_odds: Floats) -> None:
         """Changes `residual` too. `prior_odds` are the logs of each size's, against absence."""
         columns = self.basis.columns
-        moments = ((self.pull * residual)[:, None] @ columns).mT + self.gram @ self.coefficients
+        moments = ((self.weighted_factor * residual)[:, None] @ columns).mT + self.gram @ self.coefficients
         scores = self.directions.mT @ moments
         evidence = np.add.reduceat(scores**2 / (2 * noise[:, None, None]) * self.spread, self.starts, 1)
         odds = evidence + self.log_odds + prior_odds[:, None]

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.models.additive import curves
-from pssam_lightning.models.additive.backfitting import EFFECT_SIZES, OUTCOME_SIZES, Basis, Kind, Term
+from pssam_lightning.models.additive.backfitting import EFFECT_SIZES, OUTCOME_SIZES, Kind, Term, TermBasis
 from pssam_lightning.models.additive.curves import KNOTS, Shapes
 
 ROUNDS, SWEEPS = 4, 3  # a binary outcome gets new weights in each round, and pairs enter half way
@@ -40,13 +40,13 @@ class AdditiveFit:
         self.kinds += [Kind(effects, presence, EFFECT_SIZES, levels)]
         self.pairs: list[tuple[int, Ints, Floats, Term]] = []  # each with its part, features and span
 
-    def _basis(self, feature: int) -> tuple[Basis, Floats]:
+    def _basis(self, feature: int) -> tuple[TermBasis, Floats]:
         """With its span, which takes coefficients to heights at the knots."""
         knots, hats = self.knots[:, feature], curves.hats(self.at[:, feature])
         if np.all((knots == knots[:, :1]) | (knots == knots[:, -1:])):
             span = 2 * curves.line(knots)  # so an even flag has a variance of 1, and a rare one less
-            return Basis.of(hats @ span, Shapes.separate(len(knots), [1]), self.weight, False), span
-        return Basis.of(hats, curves.shapes_at(knots), self.weight), np.eye(KNOTS)
+            return TermBasis.of(hats @ span, Shapes.separate(len(knots), [1]), self.weight, False), span
+        return TermBasis.of(hats, curves.shapes_at(knots), self.weight), np.eye(KNOTS)
 
     def heights(self) -> Floats:
         """[fold, part, feature, knot]"""
@@ -75,7 +75,7 @@ class AdditiveFit:
                 columns = _products(first[1], second[1])
                 span = _products(first[2][:, :, None], second[2][:, None]).reshape(len(folds), KNOTS**2, -1)
                 shapes = Shapes.separate(len(folds), [1, 1, PAIR_WAVES**2])
-                added[bool(part)].append(term := Term(Basis.of(columns, shapes, self.weight), factor))
+                added[bool(part)].append(term := Term(TermBasis.of(columns, shapes, self.weight), factor))
                 self.pairs.append((part, np.column_stack([first[0], second[0]]), span, term))
         self.kinds += map(Kind, added, PAIR_PRESENCE, (OUTCOME_SIZES, EFFECT_SIZES))
 
@@ -83,9 +83,9 @@ class AdditiveFit:
         """[fold, feature]: the size of its strongest product with another, past what chance would give."""
         ranks = self.at - self.at.mean(2, keepdims=True)
         ranks /= ranks.std(2, keepdims=True).clip(1e-3)
-        pull, information = (self.weight * factor * residual)[:, None], (self.weight * factor**2).sum(1)
-        chance = np.sqrt(4 * np.log(ranks.shape[1]) * (ranks**2 * pull**2) @ (ranks**2).mT)
-        return (np.abs(ranks * pull @ ranks.mT) - chance).clip(0).max(2) / information[:, None]
+        gradient, information = (self.weight * factor * residual)[:, None], (self.weight * factor**2).sum(1)
+        chance = np.sqrt(4 * np.log(ranks.shape[1]) * (ranks**2 * gradient**2) @ (ranks**2).mT)
+        return (np.abs(ranks * gradient @ ranks.mT) - chance).clip(0).max(2) / information[:, None]
 
     def _side(self, features: Ints, curve: Floats) -> tuple[Floats, Floats]:
         """What each fold's feature brings to a pair, centred: at the rows, and at the knots."""
@@ -117,10 +117,10 @@ class AdditiveFit:
             residual, weight = (y - mean) / variance, self.weight * variance
             for term in terms[0 if logistic else weighed :]:
                 term.weigh(weight)
-            weighed, pulls = len(terms), (self.fixed * weight[..., None]).mT
-            inverse = np.linalg.inv(pulls @ self.fixed + ridge)
+            weighed, weighted = len(terms), (self.fixed * weight[..., None]).mT
+            inverse = np.linalg.inv(weighted @ self.fixed + ridge)
             for sweep in range(SWEEPS + 1):
-                step = inverse @ (pulls @ residual[..., None] - ridge @ self.constants)
+                step = inverse @ (weighted @ residual[..., None] - ridge @ self.constants)
                 self.constants += step
                 residual -= (self.fixed @ step)[..., 0]
                 # The level goes first, or the effects would take some of it.

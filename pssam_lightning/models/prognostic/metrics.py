@@ -5,8 +5,8 @@ import numpy as np
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.inference.baselines import weighted_effect
-from pssam_lightning.inference.crossfit import Support
 from pssam_lightning.inference.populations import ATT
+from pssam_lightning.inference.support import Support
 from pssam_lightning.models.base import State, size
 from pssam_lightning.models.prognostic.components import components
 from pssam_lightning.models.prognostic.ica import pair_up
