@@ -95,7 +95,7 @@ def _forest_effects(rscript: Path, studies: list[Drawn]) -> list[np.ndarray]:
 
 def arms(args: Namespace) -> pd.DataFrame:
     """The root mean squared error of each row's three effects, with the default settings."""
-    seeds = range(args.first_seed, args.first_seed + 2 * len(SHAPES))
+    seeds = range(args.first_seed, args.first_seed + 8 * len(SHAPES))
     studies, lines = [draw(PLANS["four arms"], 2000, seed) for seed in seeds], []
     for seed, one, forest in zip(seeds, studies, _forest_effects(args.rscript, studies), strict=True):
         ours = (
