@@ -45,6 +45,8 @@ from pssam_lightning.models.screening import narrowed, narrowed_task, screen
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Additive, Auto, Network, Pursuit
 
+IN_TURN = 300_000  # rows from which a second thread would save little time, and raise the peak of memory
+
 
 @learner_for.register(Auto)
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ class BlendLearner(Learner):
 
         # These need no Trainer and draw from no global generator, so a second thread can take them.
         aside = [
-            label for label, one in learners.items() if isinstance(one, PursuitLearner | AdditiveLearner)
+            label
+            for label, one in learners.items()
+            if isinstance(one, PursuitLearner | AdditiveLearner) and len(folds[0].sample) < IN_TURN
         ]
         fitted = runner.side_by_side(fit, list(learners), aside, len(folds))
         weights = np.full((len(folds), len(fitted)), 1 / len(fitted))

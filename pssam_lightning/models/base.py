@@ -87,10 +87,13 @@ def padded(arrays: Sequence[np.ndarray]) -> Tensor:
 
 
 @torch.no_grad()
-def apply(predict: Callable[..., Tensor], *inputs: Sequence[np.ndarray]) -> list[Floats]:
-    """Each fold's results. Each input has an array for each fold, and folds may differ in rows."""
+def apply(predict: Callable[..., Tensor], *inputs: Sequence[np.ndarray], copies: int = 1) -> list[Floats]:
+    """Each fold's results. Each input has an array for each fold, and folds may differ in rows.
+
+    `predict` makes `copies` of its rows. They count, since a chunk that outgrows the cache is slow.
+    """
     xs = inputs[0]
-    step = max(64, CHUNK // (len(xs) * max(xs[0].shape[1], 32)))
+    step = max(64, CHUNK // (copies * len(xs) * max(xs[0].shape[1], 32)))
     chunks = [
         predict(*(padded([array[start : start + step] for array in arrays]) for arrays in inputs)).numpy()
         for start in range(0, max(1, *map(len, xs)), step)

@@ -32,7 +32,7 @@ def _own_hazards(model: Model, rows: Sample) -> Hazards:
         causes = hazards.hazards(x.expand(len(model.propensity), -1, -1))
         return torch.from_numpy(np.stack([cause.mean(0, keepdims=True) for cause in causes], 3))
 
-    return Hazards(*own_arm(apply(predict, [rows.x])[0], rows.t).swapaxes(0, 1))
+    return Hazards(*own_arm(apply(predict, [rows.x], copies=len(model.propensity))[0], rows.t).swapaxes(0, 1))
 
 
 @torch_defaults()
@@ -52,7 +52,7 @@ def predict_curves(model: Model, covariates: Any, times: Any) -> Floats:
         curves = outcome.aligned(curves, model.mean_outcomes(x[0].numpy()))
         return torch.from_numpy(outcome.at(curves, wanted.astype(float)))[None]
 
-    return apply(predict, [model.encoding.transform(covariates)])[0]
+    return apply(predict, [model.encoding.transform(covariates)], copies=len(model.propensity))[0]
 
 
 def new_pseudo_outcomes(model: Model, rows: Sample) -> Floats:

@@ -58,7 +58,7 @@ class Model:
             stacked = rows.expand(len(self.propensity), -1, -1)
             return outcome.predict(stacked, self.propensity.predict(stacked).float()).mean(0, keepdim=True)
 
-        return self._tamed(apply(predict, [x])[0], x)
+        return self._tamed(apply(predict, [x], copies=len(self.propensity))[0], x)
 
     @torch_defaults()
     def outcomes_and_variances(self, x: Floats, one_fold: bool = False) -> tuple[Floats, Floats]:
@@ -74,7 +74,8 @@ class Model:
             propensity = self.propensity.predict(stacked).float()
             return torch.cat(uncertainty.predict(outcome, stacked, propensity, one_fold), 1)[None]
 
-        outcomes, variances = np.hsplit(apply(predict, [x])[0], [self.task.arms])
+        both = apply(predict, [x], copies=len(self.propensity))[0]
+        outcomes, variances = np.hsplit(both, [self.task.arms])
         return self._tamed(outcomes, x), variances
 
     def _tamed(self, outcomes: Floats, x: Floats) -> Floats:

@@ -28,9 +28,11 @@ def tensors(trees: Sequence[Any]) -> State:
 
 def leaves(state: State, output: int, x: Tensor, depth: int) -> Tensor:
     """[fold, tree, row], from nodes [fold, output, tree, node] and x [fold, row, feature]."""
-    feature, left, right = (state[name][:, output].long() for name in ("feature", "left", "right"))
+    feature, threshold = state["feature"][:, output].long(), state["threshold"][:, output]
+    children = torch.stack([state[side][:, output] for side in ("right", "left")], 3).flatten(2).long()
+    columns = x.mT.to(threshold.dtype, memory_format=torch.contiguous_format)
     node = torch.zeros(*feature.shape[:2], x.shape[1], dtype=torch.long)  # [fold, tree, row]
     for _ in range(depth):
-        below = x.mT.gather(1, feature.gather(2, node)) <= state["threshold"][:, output].gather(2, node)
-        node = torch.where(below, left.gather(2, node), right.gather(2, node))
+        below = columns.gather(1, feature.gather(2, node)) <= threshold.gather(2, node)
+        node = children.gather(2, node.mul_(2).add_(below))
     return state["value"][:, output].gather(2, node)

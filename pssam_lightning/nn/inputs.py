@@ -61,15 +61,16 @@ class Inputs(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.plain:
             return x
-        centred = x.clamp(self.low, self.high) - self.centre
+        centred = x.clamp(self.low, self.high).sub_(self.centre)
         if not len(self.numeric):
             return centred
-        scores = self._normal_scores(x.index_select(2, self.numeric).mT.contiguous()).mT
-        steps = torch.tanh(4 * (scores.unsqueeze(3) - self.levels)).flatten(2) / 2
-        return torch.cat([centred.index_copy(2, self.numeric, scores), steps], 2)
+        scores = self._normal_scores(x.mT.index_select(1, self.numeric))
+        # Along the rows, since a last axis of a few steps doesn't vectorise.
+        steps = (scores.unsqueeze(2) - self.levels[:, None]).mul_(4).tanh_().flatten(1, 2) / 2
+        return torch.cat([centred.mT.index_copy(1, self.numeric, scores), steps], 1).mT
 
     def _normal_scores(self, values: Tensor) -> Tensor:
-        above = torch.searchsorted(self.knots, values).clamp(1, KNOTS - 1)
-        left, right = self.knots.gather(2, above - 1), self.knots.gather(2, above)
-        share = ((values - left) / (right - left).clamp(min=1e-12)).clamp(0, 1)
-        return torch.lerp(self.scores.gather(2, above - 1), self.scores.gather(2, above), share)
+        below = torch.searchsorted(self.knots[..., 1:-1].contiguous(), values)
+        gaps = self.knots.diff().clamp(min=1e-12).gather(2, below)
+        share = ((values - self.knots.gather(2, below)) / gaps).clamp(0, 1)
+        return torch.lerp(self.scores.gather(2, below), self.scores[..., 1:].gather(2, below), share)

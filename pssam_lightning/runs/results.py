@@ -45,6 +45,10 @@ def train_and_write(
         metrics = {key: value for key, value in result.metrics.items() if np.isfinite(value)}
         if logger is not None:
             log_run(logger, result, metrics, config, columns)
+    # These are the largest tables, so they go before the analysis holds its memory too.
+    write_csv(export.effects_table(result), folder / "effects.csv")
+    write_csv(export.balanced_table(result), folder / "balanced.csv")
+    write_csv(export.pairs_table(result), folder / "pairs.csv")
     findings = analyse(replace(result, command=command))
     summary = _summary(result, findings)
     scores = result.scores.filter(list(metrics))
@@ -59,9 +63,6 @@ def train_and_write(
     for name, table in {**result.first.tables, **findings.tables}.items():
         write_csv(table, folder / "tables" / f"{name}.csv")
     write_csv(scores.reset_index(), folder / REPLICATES)
-    write_csv(export.effects_table(result), folder / "effects.csv")
-    write_csv(export.balanced_table(result), folder / "balanced.csv")
-    write_csv(export.pairs_table(result), folder / "pairs.csv")
     _write_report(findings, result, folder)
     write_text(folder / SUMMARY, json.dumps(asdict(summary), indent=2, ensure_ascii=False))
     write_text(folder / METRICS, json.dumps(metrics, indent=2))  # last: it marks the run as whole

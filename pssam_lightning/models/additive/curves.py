@@ -28,6 +28,15 @@ def places(x: Floats, knots: Floats) -> Floats:
     return np.array([np.interp(*own, np.arange(KNOTS)) for own in zip(x.T, knots, strict=True)], np.float32)
 
 
+def summed(heights: Floats, at: Floats) -> Floats:
+    """[part, row]: each part's curves, of `heights` [part, feature, knot], added up at these places."""
+    below = at.astype(np.intp).clip(max=KNOTS - 2)
+    cells, share = below + KNOTS * np.arange(len(at))[:, None], at - below.astype(np.float32)
+    slopes = np.diff(heights, append=heights[..., -1:])
+    each = zip(heights, slopes, strict=True)
+    return np.array([(own.take(cells) + share * slope.take(cells)).sum(0, float) for own, slope in each])
+
+
 def hats(at: Floats) -> Floats:
     """[fold, row, knot]: the weights of a curve's heights at the knots in its value at each place."""
     below, basis = at.astype(int).clip(max=KNOTS - 2).ravel(), np.zeros((*at.shape, KNOTS), np.float32)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pssam_lightning.core.folds import Fold, by_replicate
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
-from pssam_lightning.models.additive.curves import knots_of, places
+from pssam_lightning.models.additive.curves import knots_of, places, summed
 from pssam_lightning.models.additive.terms import AdditiveFit
 from pssam_lightning.models.base import Fitted, Learner, State, learner_for, padded, select
 from pssam_lightning.models.screening import promising, subset
@@ -89,11 +89,10 @@ class FittedAdditive(Fitted):
 
     def _fold(self, fold: int, x: Floats, chances: Floats) -> Floats:
         own, arms = {name: part[fold].numpy() for name, part in self.tensors.items()}, self.task.arms
-        at, knots = places(x[:, own["features"]], own["knots"]), np.arange(own["knots"].shape[1])
+        at = places(x[:, own["features"]], own["knots"])
         parts = np.tile(own["constants"][:arms, None].astype(float), len(x))
         parts[0] += (chances - own["shares"])[:, 1:] @ own["constants"][arms:]
-        for part, heights in zip(parts, own["heights"], strict=True):
-            part += sum(np.interp(where, knots, curve) for where, curve in zip(at, heights, strict=True))
+        parts += summed(own["heights"], at)
         for (part, *pair), surface in zip(own["pairs"], own["surfaces"], strict=True):
             parts[part] += map_coordinates(surface, at[pair], order=1, mode="nearest")
         return np.einsum("rap,pr->ra", _factors(np.eye(arms), chances[:, None], own["shares"]), parts)
