@@ -45,7 +45,6 @@ from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import FRESH, Augment, Settings, TARNet
 from pssam_lightning.settings.models import CONF, DCNPropensityDropout, ModelSettings, OwnLearner
 
-PAGE = ROOT / "docs" / "augmentation.md"
 ROWS = 1000
 MAKERS = ("copy", "gan", "pssam", *GENERATORS)
 TRAINING = ("none", "matching", "partners", *MAKERS)  # partners: pssam's, without the fresh rows
@@ -231,10 +230,10 @@ def main() -> None:
             f"There is no {args.peers}. Install benchmarks/requirements.txt there, or give --peers."
         )
     if args.only != "error":
-        publish("quality", quality_table(args.peers, args.rhc, args.refresh), args.write, PAGE)
+        publish("quality", quality_table(args.peers, args.rhc, args.refresh), args.write)
     if args.only != "quality":
         for name, table in error_tables(args.peers, args.seeds, args.refresh).items():
-            publish(name, table, args.write, PAGE)
+            publish(name, table, args.write)
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def main() -> None:
     if len(cohorts := cached(general, args.model)):
         cohorts = cohorts.drop(columns="Mean z")
         publish(f"coverage-{args.rows}", summary(cohorts, ["Method"]), args.write)
-        publish(f"coverage-{args.rows}-kinds", summary(cohorts, ["Kind", "Method"]), write=False)
+        publish(f"coverage-{args.rows}-kinds", summary(cohorts, ["Kind", "Method"]), args.write)
     if len(cohorts := cached(hard, args.model)):
         table = summary(cohorts, ["Kind", "Method"])
         publish("confounders", table.drop(columns=table.filter(regex="ATT|Refused").columns), args.write)

@@ -1,13 +1,12 @@
-"""Prints a table, and writes it between its markers on a page of the manual."""
+"""Prints a table, and writes it between its markers in docs/benchmarks/."""
 
 import re
-from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.sets import ROOT
 
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGES = ROOT / "docs" / "benchmarks"
 
 
 def _cell(value: object) -> str:
@@ -18,13 +17,14 @@ def _cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def publish(name: str, table: pd.DataFrame, write: bool = True, page: Path = PAGE) -> None:
-    """A table whose markers aren't on the page yet goes at its end."""
+def publish(name: str, table: pd.DataFrame, write: bool = True) -> None:
+    """A table that no page has markers for is only printed."""
     rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
     markdown = "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in rows)
     print(f"\n{name}\n{markdown}", flush=True)
-    if write:
-        block = f"<!-- {name} -->\n{markdown}\n<!-- /{name} -->"
+    block = f"<!-- {name} -->\n{markdown}\n<!-- /{name} -->"
+    for page in PAGES.glob("*.md") if write else ():
         text = page.read_text(encoding="utf-8")
         text, found = re.subn(f"<!-- {name} -->.*<!-- /{name} -->", lambda _: block, text, flags=re.DOTALL)
-        page.write_text(text if found else f"{text}\n{block}\n", encoding="utf-8")
+        if found:
+            page.write_text(text, encoding="utf-8")

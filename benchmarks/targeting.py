@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from benchmarks import forest
 from benchmarks.cohorts import KINDS
-from benchmarks.sets import ROOT, Benchmark, parser
+from benchmarks.sets import Benchmark, parser
 from benchmarks.tables import publish
 from pssam_lightning.analysis.conditions import conditions
 from pssam_lightning.analysis.intervals import with_uncertainty
@@ -27,7 +27,6 @@ from pssam_lightning.pipeline import fit_stack
 from pssam_lightning.settings import Policy, Report, Settings, model_settings
 from pssam_lightning.stacks import stacks
 
-PAGE = ROOT / "docs" / "benefit.md"
 ROWS, SEEDS = 1000, 6
 CLEAR = ("smooth", "thresholds", "dense", "skewed", "poor_overlap")  # the effect's SD equals the noise's
 COUNTING_ROWS = 700  # of the cohorts that count finds
@@ -140,12 +139,12 @@ def main() -> None:
             sets = [Benchmark.simulate(k, COUNTING_ROWS, n, variation=variation) for k, n in counts.items()]
         cohorts = measured(sets, args.model, args.refresh)
         if part in ("constant", "faint"):
-            publish(f"finds-{part}", finds(cohorts), args.write, PAGE)
+            publish(f"finds-{part}", finds(cohorts), args.write)
             continue
         forest.run_forest(args.rscript, [one for one in sets if not one.cached("grf-variances").exists()])
-        publish(f"intervals-{part}", beside_grf(cohorts, sets), args.write, PAGE)
+        publish(f"intervals-{part}", beside_grf(cohorts, sets), args.write)
         if part == "cohorts":
-            publish("rules", rules(cohorts), args.write, PAGE)
+            publish("rules", rules(cohorts), args.write)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pssam_lightning.report.figures import drawing
 from pssam_lightning.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SMALLER = {"steps": 4, "rounds": 3, "trees": 3, "surplus": 2, "folds": 2}
 EXAMPLE = re.compile(
     r"^```python\n((?s:.*?))^```|^ *python (?:run\.py )?(train|evaluate)(?:\.py)? (.*)$", re.MULTILINE
