@@ -29,9 +29,9 @@ from pssam_lightning.stacks import stacks
 
 ROWS, SEEDS = 1000, 6
 CLEAR = ("smooth", "thresholds", "dense", "skewed", "poor_overlap")  # the effect's SD equals the noise's
-COUNTING_ROWS = 700  # of the cohorts that count finds
+COUNTING_ROWS, COUNTING_SEED = 700, 3000  # of the cohorts that count finds; the usual seeds prompted a change
 CONSTANT = dict.fromkeys(("smooth", "thresholds", "dense", "skewed", "poor_overlap", "rare_binary"), 50)
-FAINT = dict.fromkeys(("smooth", "thresholds", "dense"), 20)
+FAINT = dict.fromkeys(("smooth", "thresholds", "dense"), 40)
 FINDS = ["The test", "AUTOC", "Qini", "The rule's gain"]
 
 
@@ -136,7 +136,10 @@ def main() -> None:
             sets = [forest.design(args.rscript, n, s, 1) for n in forest.DESIGNS for s in forest.STRENGTHS]
         else:
             counts, variation = (CONSTANT, 0) if part == "constant" else (FAINT, 1 / 3)
-            sets = [Benchmark.simulate(k, COUNTING_ROWS, n, variation=variation) for k, n in counts.items()]
+            sets = [
+                Benchmark.simulate(k, COUNTING_ROWS, n, first=COUNTING_SEED, variation=variation)
+                for k, n in counts.items()
+            ]
         cohorts = measured(sets, args.model, args.refresh)
         if part in ("constant", "faint"):
             publish(f"finds-{part}", finds(cohorts), args.write)

@@ -16,7 +16,6 @@ from pssam_lightning.inference.ranking import Ranking
 from pssam_lightning.inference.variance import Estimate
 
 SHARES = np.r_[5:50:5, 50:101:10] / 100  # of the rows, at which the curves are given
-RANK_SHARE = 0.8  # of the test's level, since a good model's ranking is the more powerful part
 
 
 @dataclass(frozen=True)
@@ -63,5 +62,6 @@ class Targeting:
         sample, expected = crossfit.sample.take(rows), crossfit.expected_outcomes[rows]
         columns = np.column_stack([sample.x, expected])
         modifiers = Modifiers(columns, scores.influence(self.arm)[rows], scores.weight[rows], sample.cluster)
-        by_columns = modifiers.p_value()
-        return min(by_rank / RANK_SHARE, by_columns / (1 - RANK_SHARE), max(by_rank, by_columns))
+        # The ranking has more power but no larger share, since held-out rows chose its steps and weights.
+        least, most = sorted([by_rank, modifiers.p_value()])
+        return min(2 * least, most)

@@ -7,8 +7,9 @@ from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.patterns import one_hot
 
 WAVES = np.arange(1, 5)  # half cosines across a column's ranks: a trend, a bend, and two finer shapes
-PRIOR_VARIANCES = 8 / WAVES  # of a modifier's z statistics
-MODIFIERS = 2  # columns that are expected to matter; a model is better at finding many faint ones
+PRIOR_VARIANCES = 6 / WAVES**2  # of a modifier's z statistics
+MODIFIERS = 2  # columns that are expected to matter
+FAINT_TRENDS = 12  # as likely, every column has a trend, and their z statistics share this variance
 GROUPS = 512  # that the clusters are dealt into, which bounds the time
 FLIPS = 1999
 
@@ -35,8 +36,12 @@ class Modifiers:
         signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (FLIPS + 1, len(self.terms)))
         signs[0] = 1
         shrinkage, chance = PRIOR_VARIANCES / (1 + PRIOR_VARIANCES), min(0.5, MODIFIERS / len(self.used))
-        each = np.tensordot(signs, self.terms, 1) ** 2 @ shrinkage - self.used @ np.log1p(PRIOR_VARIANCES)
-        evidence = np.logaddexp(np.log(1 - chance), np.log(chance) + each / 2).sum(1)
+        squares, trends = np.tensordot(signs, self.terms, 1) ** 2, max(1, int(self.used[:, 0].sum()))
+        each = squares @ shrinkage - self.used @ np.log1p(PRIOR_VARIANCES)
+        few = np.logaddexp(np.log(1 - chance), np.log(chance) + each / 2).sum(1)
+        faint = FAINT_TRENDS / trends
+        many = (squares[..., 0].sum(1) * faint / (1 + faint) - trends * np.log1p(faint)) / 2
+        evidence = np.logaddexp(few, many)
         return float(np.mean(evidence >= evidence[0] - 1e-4))
 
     def explained_variance(self) -> float:
