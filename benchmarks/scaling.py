@@ -40,7 +40,7 @@ def fit_seconds(one: Benchmark) -> float:
 
 
 def grf(args: Namespace) -> Lines:
-    for rows, covariates, count in ((1500, 18, 3), (1500, 40, 3), (20_000, 18, 1)):
+    for rows, covariates, count in ((1500, 18, 7), (1500, 40, 7), (20_000, 18, 1)):
         one = Benchmark.simulate("smooth", rows, count, covariates, FIRST_SEED)
         forest.run_forest(args.rscript, [one], CORES)
         theirs = float(np.median(np.load(one.cached("grf"))["seconds"]))
