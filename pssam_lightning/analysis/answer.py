@@ -15,6 +15,7 @@ from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.inference.support import Support
 
 DOMINANT_ROW = 0.2  # of an estimate's variance
+HARMED = 1.25  # times the held-out squared error without synthetic rows
 FEW_ROWS = 30
 AFTER = {"matched": "matching", "weighted": "weighting", "augmented": "augmentation"}
 
@@ -86,6 +87,20 @@ def balance_warnings(balance: Balance, has_outcome: bool, versus: str = "") -> l
             * has_outcome
         )
     return warnings
+
+
+def augmentation_warnings(crossfit: CrossFit, plain: CrossFit) -> list[str]:
+    """A labeller that knows less than the model teaches it errors, and the estimate can inherit them."""
+    errors = [np.average(one.residuals**2, weights=one.sample.weight) for one in (crossfit, plain)]
+    if errors[0] <= HARMED * errors[1]:
+        return []
+    pairs = ([one.effect(one.lead, arm) for one in (crossfit, plain)] for arm in range(1, crossfit.arms))
+    if all(abs(taught.value - own.value) <= own.se for taught, own in pairs):
+        return []
+    return [
+        "Augmentation harmed the model: it predicts held-out outcomes worse, and the estimate moved by over "
+        "a standard error. Don't quote it. Run again with augment.labeller=self or augment=none."
+    ]
 
 
 def precision_warnings(study: Study, real: Cohort, crossfit: CrossFit) -> list[str]:

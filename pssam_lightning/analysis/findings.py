@@ -108,6 +108,7 @@ def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, 
         found += answer.balance_warnings(own, study.outcome is not None, versus)
     if fit.crossfit:
         found += answer.precision_warnings(study, fit.replicate.train, fit.crossfit)
+        found += answer.augmentation_warnings(fit.crossfit, fit.unaugmented_crossfit or fit.crossfit)
     if fit.survival:
         found += fit.survival.warnings(study)
     return tuple(dict.fromkeys([*found, *study.warnings, *result.warnings]))

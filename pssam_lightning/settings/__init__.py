@@ -132,7 +132,7 @@ class Settings(Section):
         if self.augment.self_labelled or self.augment.labeller == self.model.name == Auto.name:
             return self.model
         if self.augment.labeller == Auto.name:
-            return Auto(select=getattr(self.model, "select", True))
+            return Auto(select=getattr(self.model, "select", True)) if self.model.taught else self.model
         return model_settings(self.augment.labeller)
 
     @property

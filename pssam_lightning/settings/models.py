@@ -23,6 +23,7 @@ class ModelSettings(Section):
     prefix: ClassVar[str] = "model."
     phrase: ClassVar[str] = ""  # for the methods paragraph
     two_arms_only: ClassVar[bool] = False
+    taught: ClassVar[bool] = True  # whether `auto` labels its synthetic rows by default
     name: str = ""
 
     def __init_subclass__(cls) -> None:
@@ -134,6 +135,7 @@ class Prognostic(Network):
     """A regression on the independent components that each arm's outcome depends on."""
 
     phrase: ClassVar[str] = "a regression on a prognostic score made of independent components"
+    taught: ClassVar[bool] = False  # it is chosen for a structure that `auto` misses, and would unteach
     name: str = "prognostic"
     components: int | None = option(None, 1)  # from the data by default; never more than its rank
     k: int | None = option(None, 1)  # keep this many by mutual information; by default, search for them

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from benchmarks.mixtures import Mixture
 from pssam_lightning import models, pipeline, report
-from pssam_lightning.analysis.findings import analyse
+from pssam_lightning.analysis.findings import analyse, warnings_of
 from pssam_lightning.core.folds import split
 from pssam_lightning.core.outcome import Binary, Continuous
 from pssam_lightning.core.sample import Sample
@@ -172,3 +172,13 @@ def test_the_papers_experiment_leaves_no_setting_to_a_default():
     assert {entry.name for entry in fields(Prognostic)} - pinned["model"].keys() == {"name"}
     unused = {"classifier", "splits"}  # splits needs cross-fitting, which the experiment has none of
     assert {entry.name for entry in fields(Propensity)} - pinned["propensity"].keys() <= unused
+
+
+def test_with_the_default_augmentation_the_att_stays_right_where_auto_misses_the_structure():
+    settings = Settings(Prognostic(head=[32, 32]), propensity=Propensity(splits=1), folds=3)
+    result = pipeline.run(data := Mixture("uniform", 1000, 6, 6), settings)
+    metrics = result.metrics
+    assert metrics["att_low"] < metrics["true_att"] < metrics["att_high"]
+    assert metrics["att_plugin_error"] < 0.12 and "harmed" not in str(warnings_of(result))
+    mistaught = pipeline.run(data, replace(settings, augment=Augment(labeller="additive")))
+    assert "Augmentation harmed the model" in str(warnings_of(mistaught))
