@@ -12,9 +12,7 @@ from pssam_lightning.inference.adjustment import Adjusted, Regression
 from pssam_lightning.inference.basis import Basis, scan_rows
 from pssam_lightning.inference.leftover import Leftover, leftover_confounding
 from pssam_lightning.inference.patterns import one_hot
-from pssam_lightning.inference.populations import (
-    own_arm,
-)
+from pssam_lightning.inference.populations import own_arm
 from pssam_lightning.inference.scores import Scores
 from pssam_lightning.inference.support import Support
 from pssam_lightning.inference.variance import Estimate, Sampling

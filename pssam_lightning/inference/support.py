@@ -11,13 +11,7 @@ from pssam_lightning.inference.basis import Basis
 from pssam_lightning.inference.calibration import balancing_weights
 from pssam_lightning.inference.leftover import Leftover
 from pssam_lightning.inference.overlap import Overlap, shares_alone
-from pssam_lightning.inference.populations import (
-    ATE,
-    ATT,
-    OVERLAP,
-    POPULATIONS,
-    propensity_floors,
-)
+from pssam_lightning.inference.populations import ATE, ATT, OVERLAP, POPULATIONS, propensity_floors
 
 POOR_OVERLAP = 0.1  # the share of rows without counterparts past which the data don't support an effect
 STRAY_ROWS = 0.01  # of the treated, that may lie in regions which lack an arm

@@ -12,7 +12,6 @@ from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.censoring import Hazards, pseudo_outcomes
 from pssam_lightning.inference.populations import own_arm
-from pssam_lightning.models.base import apply
 from pssam_lightning.models.hazards import FittedHazards
 from pssam_lightning.models.model import Model
 from pssam_lightning.nn.isolation import torch_defaults
@@ -29,10 +28,10 @@ def _own_hazards(model: Model, rows: Sample) -> Hazards:
     hazards = _fitted(model)[0]
 
     def predict(x: Tensor) -> Tensor:
-        causes = hazards.hazards(x.expand(len(model.propensity), -1, -1))
+        causes = hazards.hazards(x)
         return torch.from_numpy(np.stack([cause.mean(0, keepdims=True) for cause in causes], 3))
 
-    return Hazards(*own_arm(apply(predict, [rows.x], copies=len(model.propensity))[0], rows.t).swapaxes(0, 1))
+    return Hazards(*own_arm(model.over_folds(predict, rows.x), rows.t).swapaxes(0, 1))
 
 
 @torch_defaults()
@@ -48,11 +47,11 @@ def predict_curves(model: Model, covariates: Any, times: Any) -> Floats:
         raise InputError(f"times must be a list of numbers from 0 to the horizon, {outcome.horizon:.10g}.")
 
     def predict(x: Tensor) -> Tensor:
-        curves = hazards.risks(x.expand(len(model.propensity), -1, -1)).mean(0).numpy()
+        curves = hazards.risks(x).mean(0).numpy()
         curves = outcome.aligned(curves, model.mean_outcomes(x[0].numpy()))
         return torch.from_numpy(outcome.at(curves, wanted.astype(float)))[None]
 
-    return apply(predict, [model.encoding.transform(covariates)], copies=len(model.propensity))[0]
+    return model.over_folds(predict, model.encoding.transform(covariates))
 
 
 def new_pseudo_outcomes(model: Model, rows: Sample) -> Floats:

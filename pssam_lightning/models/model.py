@@ -1,5 +1,6 @@
 """One replicate's fitted model on new rows: the mean of its folds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -50,15 +51,19 @@ class Model:
         """[row, arm], from encoded rows."""
         return np.mean(apply(self.propensity.predict, [x] * len(self.propensity)), axis=0)
 
+    def over_folds(self, predict: Callable[[Tensor], Tensor], x: Floats) -> Floats:
+        """`predict` gets the rows once for each fold, and joins the folds into [1, row, ...]."""
+        folds = len(self.propensity)
+        return apply(lambda rows: predict(rows.expand(folds, -1, -1)), [x], copies=folds)[0]
+
     def mean_outcomes(self, x: Floats) -> Floats:
         """[row, arm], from encoded rows."""
         outcome = self._outcome()
 
-        def predict(rows: Tensor) -> Tensor:
-            stacked = rows.expand(len(self.propensity), -1, -1)
+        def predict(stacked: Tensor) -> Tensor:
             return outcome.predict(stacked, self.propensity.predict(stacked).float()).mean(0, keepdim=True)
 
-        return self._tamed(apply(predict, [x], copies=len(self.propensity))[0], x)
+        return self._tamed(self.over_folds(predict, x), x)
 
     @torch_defaults()
     def outcomes_and_variances(self, x: Floats, one_fold: bool = False) -> tuple[Floats, Floats]:
@@ -69,13 +74,11 @@ class Model:
                 "An interval needs cross-fitting, and this model had folds=1. Fit with 2 or more."
             )
 
-        def predict(rows: Tensor) -> Tensor:
-            stacked = rows.expand(len(self.propensity), -1, -1)
+        def predict(stacked: Tensor) -> Tensor:
             propensity = self.propensity.predict(stacked).float()
             return torch.cat(uncertainty.predict(outcome, stacked, propensity, one_fold), 1)[None]
 
-        both = apply(predict, [x], copies=len(self.propensity))[0]
-        outcomes, variances = np.hsplit(both, [self.task.arms])
+        outcomes, variances = np.hsplit(self.over_folds(predict, x), [self.task.arms])
         return self._tamed(outcomes, x), variances
 
     def _tamed(self, outcomes: Floats, x: Floats) -> Floats:
