@@ -40,11 +40,14 @@ def fit_seconds(one: Benchmark) -> float:
 
 
 def grf(args: Namespace) -> Lines:
+    """The two take turns on each cohort, since a shared machine's speed drifts."""
     for rows, covariates, count in ((1500, 18, 7), (1500, 40, 7), (20_000, 18, 1)):
-        one = Benchmark.simulate("smooth", rows, count, covariates, FIRST_SEED)
-        forest.run_forest(args.rscript, [one], CORES)
-        theirs = float(np.median(np.load(one.cached("grf"))["seconds"]))
-        yield beside(f"{rows:,} rows of {covariates} covariates", fit_seconds(one), "grf", theirs)
+        cohorts, seconds = Benchmark.simulate("smooth", rows, count, covariates, FIRST_SEED), []
+        for one in (cohorts.part(place, place + 1) for place in range(count)):
+            forest.run_forest(args.rscript, [one], CORES)
+            seconds.append((fit_seconds(one), np.load(one.cached("grf"))["seconds"][0]))
+        ours, theirs = np.median(seconds, axis=0).tolist()
+        yield beside(f"{rows:,} rows of {covariates} covariates", ours, "grf", theirs)
 
 
 def busy(args: Namespace) -> Lines:

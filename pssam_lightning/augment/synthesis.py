@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from pssam_lightning.models.propensity import FittedPropensity
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Settings
 
+SHARED_FROM_ROWS = 100_000
 AUGMENTERS: dict[str, type[Augmenter]] = {
     "pssam": PSSAM,
     "gan": GAN,
@@ -125,11 +127,16 @@ def _floor_and_ceiling(y: Floats) -> tuple[float, float]:
 
 
 def labelled_for_export(whole: Matched, labeller: Model) -> Matched:
-    """Scored and labelled by all the replicate's folds together, within the range of its real outcomes."""
+    """Scored and labelled by the replicate's folds, within the range of its real outcomes."""
     if whole.synthetic is None:
         return whole
-    scores, y = labeller.mean_propensity(whole.distinct), whole.fold.sample.y
-    outcomes = np.full(scores.shape, np.nan)
+    x, y = whole.distinct, whole.fold.sample.y
+    # On a large table the folds all but agree, so each takes a share of the rows.
+    shared = len(y) >= SHARED_FROM_ROWS
+    xs = np.array_split(x, len(labeller.propensity)) if shared else [x] * len(labeller.propensity)
+    joined = np.concatenate if shared else partial(np.mean, axis=0)
+    scores = apply(labeller.propensity.predict, xs)
+    outcomes = np.full((len(x), whole.arms), np.nan)
     if labeller.outcome is not None:
-        outcomes = labeller.mean_outcomes(whole.distinct).clip(np.nanmin(y), np.nanmax(y))
-    return replace(whole, synthetic=whole.labelled(scores, outcomes))
+        outcomes = joined(apply(labeller.outcome.predict, xs, scores)).clip(np.nanmin(y), np.nanmax(y))
+    return replace(whole, synthetic=whole.labelled(joined(scores), outcomes))

@@ -46,6 +46,7 @@ from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import Additive, Auto, Network, Pursuit
 
 IN_TURN = 300_000  # rows from which a second thread would save little time, and raise the peak of memory
+NO_WEIGHT = 1e-17  # lost in rounding
 
 
 @learner_for.register(Auto)
@@ -79,6 +80,22 @@ class BlendLearner(Learner):
         return chosen | ({"hazards": HazardLearner(self.task)} if self.timed else {})
 
     def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "Blend":
+        return self.cross_fit(folds, runner, start)[0]
+
+    def cross_fit(
+        self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None
+    ) -> tuple["Blend", list[Floats]]:
+        """The candidates predict the held-out rows once, both to be weighed and to be blended."""
+        blend = self._evenly_mixed(folds, runner, start)
+        each = held_out_predictions(blend.each_candidate, folds)
+        if self.settings.select:
+            seen = [own[fold.sample.observed[fold.held_out]] for fold, own in zip(folds, each, strict=True)]
+            observed = [fold.observed() for fold in folds]
+            blend = self._mixed(blend, observed, seen, start if isinstance(start, Blend) else None)
+        rows = [fold.sample.take(fold.held_out) for fold in folds]
+        return blend, apply(blend.blended, [own.x for own in rows], [own.chances for own in rows], exact=each)
+
+    def _evenly_mixed(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None) -> "Blend":
         starts, screened = start.candidates if isinstance(start, Blend) else {}, self.screened()
         features = start.features if isinstance(start, Blend) else screen(folds, self.task.outcome)
         narrow = folds if features is None else list(map(narrowed, folds, features))
@@ -103,15 +120,13 @@ class BlendLearner(Learner):
         weights = np.full((len(folds), len(fitted)), 1 / len(fitted))
         effect_weights = np.repeat(weights[:, None], self.task.arms - 1, 1)
         mixes = Mixes(*map(torch.from_numpy, (weights, effect_weights, np.zeros(effect_weights.shape[:2]))))
-        blend = Blend(self.task, fitted, mixes, screened, features)
-        if self.settings.select:
-            folds = [fold.observed() for fold in folds]
-            blend = self._mixed(blend, folds, start if isinstance(start, Blend) else None)
-        return blend
+        return Blend(self.task, fitted, mixes, screened, features)
 
-    def _mixed(self, blend: "Blend", folds: Sequence[Fold], start: "Blend | None") -> "Blend":
+    def _mixed(
+        self, blend: "Blend", folds: Sequence[Fold], predicted: list[Floats], start: "Blend | None"
+    ) -> "Blend":
         """Held-out rows weigh the candidates, then any trees, then the candidates' effects and a constant."""
-        places, predicted = by_replicate(folds), held_out_predictions(blend.each_candidate, folds)
+        places = by_replicate(folds)
         held_out, blended, each = [self._held_out(folds[place]) for place in places], [], []
         prior = tuple(
             HAZARDS if isinstance(one, FittedHazards) else CANDIDATE for one in blend.candidates.values()
@@ -199,18 +214,21 @@ class Blend(Fitted):
     trees: Boosted | None = None
 
     def each_candidate(self, x: Tensor, propensity: Tensor) -> Tensor:
-        """[fold, row, arm, candidate]"""
+        """[fold, row, arm, candidate]. One that has no weight in any fold isn't run, and gives 0."""
         narrow = x if self.features is None else x.take_along_dim(self.features[:, None], 2)
+        weights = torch.cat([self.mixes.weights, self.mixes.effect_weights.flatten(0, 1)]).amax(0)
         each = [
-            model.predict(narrow if label in self.screened else x, propensity)
-            for label, model in self.candidates.items()
+            propensity.new_zeros(propensity.shape)
+            if weight < NO_WEIGHT
+            else model.predict(narrow if label in self.screened else x, propensity)
+            for (label, model), weight in zip(self.candidates.items(), weights, strict=True)
         ]
         return torch.stack(each, 3)
 
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
-        return self.blended(self.each_candidate(x, propensity), x, propensity)
+        return self.blended(x, propensity, self.each_candidate(x, propensity))
 
-    def blended(self, each: Tensor, x: Tensor, propensity: Tensor) -> Tensor:
+    def blended(self, x: Tensor, propensity: Tensor, each: Tensor) -> Tensor:
         """The prediction, from what `each_candidate` gave for these rows."""
         weights, effect_weights, constants = self.mixes
         outcomes = (each * weights[:, None, None]).sum(3)

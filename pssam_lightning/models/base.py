@@ -50,6 +50,13 @@ class Learner(Protocol):
     def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> Fitted:
         """It learns from `fold.training()` alone. `start` is its own fit to the real rows, to go on from."""
 
+    def cross_fit(
+        self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None
+    ) -> tuple[Fitted, list[Floats]]:
+        """The fit, and each fold's predictions of its held-out rows."""
+        model = self.fit(folds, runner, start)
+        return model, held_out_predictions(model.predict, folds)
+
     def restore(self, state: State) -> Fitted: ...
 
 
@@ -79,26 +86,32 @@ def loaded(module: Loaded, state: Mapping[str, Tensor]) -> Loaded:
     return module.requires_grad_(False).eval()
 
 
-def padded(arrays: Sequence[np.ndarray]) -> Tensor:
-    out = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), np.float32)
+def padded(arrays: Sequence[np.ndarray], dtype: type = np.float32) -> Tensor:
+    out: np.ndarray = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), dtype)
     for member, array in enumerate(arrays):
         out[member, : len(array)] = array
     return torch.from_numpy(out)
 
 
 @torch.no_grad()
-def apply(predict: Callable[..., Tensor], *inputs: Sequence[np.ndarray], copies: int = 1) -> list[Floats]:
+def apply(
+    predict: Callable[..., Tensor],
+    *inputs: Sequence[np.ndarray],
+    exact: Sequence[np.ndarray] = (),
+    copies: int = 1,
+) -> list[Floats]:
     """Each fold's results. Each input has an array for each fold, and folds may differ in rows.
 
+    `exact` is a last input, which keeps double precision.
     `predict` makes `copies` of its rows. They count, since a chunk that outgrows the cache is slow.
     """
-    xs = inputs[0]
+    xs, typed = inputs[0], [(arrays, np.float32) for arrays in inputs] + [(exact, float)] * bool(exact)
     step = max(64, CHUNK // (copies * len(xs) * max(xs[0].shape[1], 32)))
     chunks = [
-        predict(*(padded([array[start : start + step] for array in arrays]) for arrays in inputs)).numpy()
+        predict(*(padded([own[start : start + step] for own in arrays], kind) for arrays, kind in typed))
         for start in range(0, max(1, *map(len, xs)), step)
     ]
-    return [result[: len(x)] for result, x in zip(np.concatenate(chunks, 1), xs, strict=True)]
+    return [result[: len(x)] for result, x in zip(torch.cat(chunks, 1).numpy(), xs, strict=True)]
 
 
 def held_out_predictions(predict: Callable[..., Tensor], folds: Sequence[Fold]) -> list[Floats]:

@@ -65,10 +65,10 @@ def fit_outcomes(
     settings: ModelSettings, folds: Sequence[Fold], task: Task, runner: Runner, start: Fitted | None = None
 ) -> Outcomes:
     """A replicate with a single fold gets that fold's predictions of every row."""
-    model, places = learner_for(settings, task).fit(folds, runner, start), by_replicate(folds)
-    if len(places) == len(folds):
+    model, predicted = learner_for(settings, task).cross_fit(folds, runner, start)
+    if len(places := by_replicate(folds)) == len(folds):
         folds = [replace(fold, held_out=np.arange(len(fold.sample))) for fold in folds]
-    predicted = held_out_predictions(model.predict, folds)
+        predicted = held_out_predictions(model.predict, folds)
     ys = [fold.sample.y[fold.sample.observed] for fold in folds]
     sane = [
         np.where(np.median(np.abs(own - y.mean())) < WILD * np.ptp(y), own, np.nan)

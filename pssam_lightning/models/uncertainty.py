@@ -45,7 +45,7 @@ class Uncertainty:
         disagreement: Tensor | float = 0.0
         if isinstance(outcome, Blend):
             candidates = outcome.each_candidate(x, propensity)
-            outcomes = outcome.blended(candidates, x, propensity)
+            outcomes = outcome.blended(x, propensity, candidates)
             each = effects_of(candidates.mean(0).mT)  # [row, candidate, arm - 1]
             weights = outcome.mixes.weights.mean(0)[:, None]
             disagreement = (weights * (each - (weights * each).sum(1, keepdim=True)) ** 2).sum(1)

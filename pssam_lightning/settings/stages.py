@@ -66,7 +66,7 @@ class Augment(Section):
     discriminator_width: int = option(64, 1)
     depth: int = option(2, 1)
     dropout: float = option(0.0, 0, 0.95)  # in the discriminator
-    steps: int = option(100, 1)
+    steps: int = option(50, 1)
     batch: int = option(64, 2)
     rate: float = option(6e-3, 1e-9)
     betas: list[float] = option([0.5, 0.9], 0, 0.9999)  # Adam's

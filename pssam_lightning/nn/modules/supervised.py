@@ -63,6 +63,8 @@ class SupervisedModule(StackModule):
 
     def prepare(self, batch: Batch) -> Batch:
         batch = super().prepare(batch)
+        if batch.y.shape[1] <= MINI_BATCH:
+            return replace(batch, x=self.inputs(batch.x))
         encoded = batch.x.new_empty(*batch.y.shape, self.width)
         for target, chunk in zip(encoded.split(MINI_BATCH, 1), batch.x.split(MINI_BATCH, 1), strict=True):
             target.copy_(self.inputs(chunk))
