@@ -2,11 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 from pssam_lightning import Balancer, pipeline
 from pssam_lightning.analysis.findings import analyse
+from pssam_lightning.core.study import Study
+from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
 from pssam_lightning.data.datasets.mlst import MLSTDataModule
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.runs import export
@@ -70,6 +74,37 @@ def test_auto_keeps_its_fit_to_the_real_rows_unless_it_is_told_to_label_for_itse
     assert (refitted.first.outcomes != plain.first.outcomes).any()
     assert default.first.balanced.synthetic.observed.all()
     assert "only to make the balanced table" in analyse(default).methods
+
+
+class Products(BuiltInDataModule):
+    """The odd replicates' outcome follows the product of all the columns, and the even ones' that of two."""
+
+    def read(self):
+        return Study("Products", "t", "y", simulated=True, independent_replicates=True)
+
+    def replicate(self, number, seed):
+        rng = np.random.default_rng(number)
+        x = rng.choice([-1.0, 1.0], (400, 9))
+        t = rng.binomial(1, np.where(x.prod(1) + x[:, 0] > 0, 0.5, 0.2))
+        level = 2 * (x.prod(1) if number % 2 else x[:, 0] * x[:, 1])
+        return make_replicate(number, SourceRows(numbered(x), t, rng.normal(level + t, 0.5), np.ones(400)))
+
+
+def parity(x):
+    return np.sign(x - 1e-6).prod(1, keepdims=True)
+
+
+def test_a_model_that_outdoes_the_default_labeller_takes_none_of_its_labels(quick):
+    model = OwnLearner(estimator=make_pipeline(FunctionTransformer(parity), Ridge()))
+    plain, default = (
+        pipeline.run(Products(), quick(Augment(name), model=model, replicates=2)) for name in ("none", "copy")
+    )
+    assert default.scores.taught.tolist() == [0, 1]
+    assert (default.scores.outcome_loss == plain.scores.outcome_loss).tolist() == [True, False]
+    assert default.scores.att[1] == plain.scores.att[1] == pytest.approx(1, abs=0.15)
+    findings = analyse(default)
+    assert "learned from the real rows alone" in str(findings.notes)
+    assert "predicted by the outcome model" in findings.methods
 
 
 def test_fresh_rows_from_a_strong_labeller_halve_a_trees_error_and_beat_copies(cohort, table, quick):

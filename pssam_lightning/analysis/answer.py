@@ -99,7 +99,7 @@ def augmentation_warnings(crossfit: CrossFit, plain: CrossFit) -> list[str]:
         return []
     return [
         "Augmentation harmed the model: it predicts held-out outcomes worse, and the estimate moved by over "
-        "a standard error. Don't quote it. Run again with augment.labeller=self or augment=none."
+        "a standard error. Don't quote it. Run again with augment=none."
     ]
 
 

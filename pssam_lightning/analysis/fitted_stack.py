@@ -35,7 +35,8 @@ class FittedStack:
 
     def _fit(self, place: int, own: slice, balanced: Matched) -> Fit:
         """`place` is the replicate's in the stack, and `own` that of its folds."""
-        replicate, folds, trained = self.followed.replicates[place], self.followed.folds, self.trained
+        replicate, folds = self.followed.replicates[place], self.followed.folds
+        trained = self.trained and self.trained.of(place)
         (hazards, curves), extent = self.followed.of(place, own), Extent.of(replicate.train)
         propensity = self.propensities.model.take(own)
         model = Model(self.settings, replicate.encoding, self.task, propensity, None, extent, hazards)
@@ -56,5 +57,6 @@ class FittedStack:
             if trained.unaugmented is trained.final
             else predict_each_fold(trained.unaugmented, folds, own),
             curves=curves,
+            taught=trained.taught[place] if trained.taught else None,
             tables={} if place else final.tables(folds[own]),
         )

@@ -42,6 +42,8 @@ def fit_metrics(fit: Fit, study: Study, rule: Rule | None = None) -> dict[str, f
         metrics |= _flat("policy_gain", rule.gain)
     if fit.outcomes is not None:
         metrics |= _losses(fit)
+    if fit.taught is not None:
+        metrics["taught"] = float(fit.taught)
     metrics |= {"clipped_share": fit.support.clipped} | _balance(fit)
     if fit.model.outcome is not None and fit.outcomes is not None:
         metrics |= fit.model.outcome.metrics(fit.replicate, fit.propensity, fit.outcomes, metrics)

@@ -40,6 +40,7 @@ class Fit:
     each_fold: Floats | None = None  # [fold, row, arm], of the `scan_rows`, from the final model
     each_fold_unaugmented: Floats | None = None
     curves: Curves | None = None  # for a time to event
+    taught: bool | None = None  # False if the model outdid the default labeller, and so took no labels
 
     @cached_property
     def _overlap_alone(self) -> Support:
@@ -101,7 +102,13 @@ class Fit:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (f"Augmentation was skipped: {self.balanced.skipped}.",) if self.balanced.skipped else ()
+        notes = [f"Augmentation was skipped: {self.balanced.skipped}."] if self.balanced.skipped else []
+        if self.taught is False:
+            notes.append(
+                "The model predicts held-out outcomes clearly better than the default labeller, so it "
+                "learned from the real rows alone."
+            )
+        return tuple(notes)
 
 
 @dataclass(frozen=True)

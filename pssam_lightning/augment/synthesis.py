@@ -13,17 +13,18 @@ from pssam_lightning.augment.gan import GAN, PSSAM
 from pssam_lightning.augment.groups import groups_of
 from pssam_lightning.augment.matching import Matched
 from pssam_lightning.augment.tilting import tilted
-from pssam_lightning.core.folds import Fold
+from pssam_lightning.core.folds import Fold, by_replicate
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.replicate import Replicate
+from pssam_lightning.inference.losses import outdoes
 from pssam_lightning.models.base import Fitted, apply
 from pssam_lightning.models.held_out import Outcomes, check_finite, fit_outcomes
 from pssam_lightning.models.model import Model
 from pssam_lightning.models.propensity import FittedPropensity
 from pssam_lightning.nn.runner import Runner
-from pssam_lightning.settings import Settings
+from pssam_lightning.settings import Auto, Settings
 
 SHARED_FROM_ROWS = 100_000
 AUGMENTERS: dict[str, type[Augmenter]] = {
@@ -80,6 +81,13 @@ class Trained:
     final: Outcomes
     unaugmented: Outcomes | None  # a model that saw no synthetic row, where an estimate needs one
     labeller: Fitted
+    taught: list[bool] | None = None  # by replicate, where the default labeller had to earn its place
+
+    def of(self, place: int) -> "Trained":
+        """For one replicate, whose model may have outdone the labeller."""
+        if self.unaugmented is None or self.taught is None or self.taught[place]:
+            return self
+        return replace(self, final=self.unaugmented, labeller=self.unaugmented.model)
 
 
 def label_and_fit(
@@ -99,11 +107,19 @@ def label_and_fit(
     labeller = fit_outcomes(settings.labeller, taught_by, task, runner.stage("labeller"))
     unaugmented = labeller if settings.labeller == settings.model and taught_by is folds else None
     start = unaugmented.model if unaugmented and options.resume else None
-    augmented = _labelled(parts, propensity, labeller.model, options.reuse)
-    final = fit_outcomes(settings.model, augmented, task, runner.stage("model"), start)
     if unaugmented is None and settings.folds > 1:
         unaugmented = fit_outcomes(settings.model, folds, task, runner.stage("unaugmented"))
-    return Trained(final, unaugmented, labeller.model)
+    taught = None
+    if unaugmented and options.labeller == Auto.name and settings.labeller != settings.model:
+        samples = [folds[place.start].sample for place in by_replicate(folds)]
+        taught = [
+            not outdoes(*each) for each in zip(samples, unaugmented.held_out, labeller.held_out, strict=True)
+        ]
+        if not any(taught):
+            return Trained(unaugmented, unaugmented, unaugmented.model, taught)
+    augmented = _labelled(parts, propensity, labeller.model, options.reuse)
+    final = fit_outcomes(settings.model, augmented, task, runner.stage("model"), start)
+    return Trained(final, unaugmented, labeller.model, taught)
 
 
 def _labelled(

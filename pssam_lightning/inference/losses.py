@@ -11,9 +11,11 @@ from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.populations import ATE, own_arm
+from pssam_lightning.inference.variance import Sampling
 
 MOST_ROWS, MOST_FEATURES = 10_000, 100  # of the reference model
 RIDGES = np.logspace(-1, 4, 6)
+CLEAR_LEAD = (0.05, 0.25)  # a smaller one doesn't matter, and a larger one needs no test
 
 
 def reference_outcomes(sample: Sample, arms: int, folds: Ints) -> Floats:
@@ -48,6 +50,16 @@ def outcome_loss(reference: CrossFit, predicted: Floats) -> float:
     """The squared error, or for a binary outcome the log loss, in each row's own arm."""
     sample = reference.sample
     return _mean(reference.outcome.losses(own_arm(predicted, sample.t), sample.y), sample)
+
+
+def outdoes(sample: Sample, predicted: Floats, rival: Floats) -> bool:
+    """Whether its squared error is lower by two standard errors, and by a share within `CLEAR_LEAD`."""
+    own, other = (
+        sample.weight * np.nan_to_num(sample.y - own_arm(outcomes, sample.t)) ** 2
+        for outcomes in (predicted, rival)
+    )
+    least, most = np.multiply(CLEAR_LEAD, own.mean())
+    return bool(np.mean(other - own) > np.clip(2 * Sampling.of(sample).se(other - own), least, most))
 
 
 def _mean(losses: Floats, sample: Sample) -> float:
