@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import torch
 from pytorch_lightning.loggers import Logger
 
 from pssam_lightning.analysis.fitted_stack import FittedStack
@@ -83,7 +84,7 @@ def run(
     replicates = (data.replicate(number, settings.seed) for number in numbers)
     first, models, scores, warnings = None, list[Model](), {}, list[str]()
     with threads(settings.trainer.threads), progress_bars(progress) as bars:
-        runner = Runner(settings.trainer, bars, logger, checkpoints, root)
+        runner = Runner(settings.trainer, bars, logger, checkpoints, root, torch.get_num_threads())
         for stack in stacks(replicates, settings, runner.device):
             for replicate in stack:
                 check(replicate, data.study, settings)

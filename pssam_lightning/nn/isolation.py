@@ -49,10 +49,10 @@ def threads_wanted(rows: int, features: int = 0) -> int:
 
 
 @contextmanager
-def threads_for(rows: int, features: int) -> Iterator[None]:
+def threads_for(rows: int, features: int, most: int | None = None) -> Iterator[None]:
     """No more than the work can keep busy. Threads spin while they wait, which ruins a shared machine."""
     before = torch.get_num_threads()
-    torch.set_num_threads(min(before, threads_wanted(rows, features)))
+    torch.set_num_threads(min(most or before, threads_wanted(rows, features)))
     try:
         yield
     finally:

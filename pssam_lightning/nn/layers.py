@@ -15,6 +15,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "elu": functional.elu,
     "leaky": partial(functional.leaky_relu, negative_slope=0.2),
 }
+MANY_UNITS = 64
 
 Drop = Tensor | float | Callable[[Tensor], Tensor]
 """The chance that a hidden unit is dropped, or a function that masks each layer in turn."""
@@ -31,6 +32,8 @@ class Linear(nn.Module):
 
     def across(self, x: Tensor) -> Tensor:
         """On [member, unit, row]. With few units, BLAS runs up to four times faster along the rows."""
+        if self.weight.shape[2] >= MANY_UNITS:  # their gradient would then have to be transposed
+            return torch.baddbmm(self.bias, x.mT, self.weight).mT
         return torch.baddbmm(self.bias.mT, self.weight.mT, x)
 
 

@@ -36,6 +36,7 @@ from pssam_lightning.nn.module import StackModule
 
 # A finished Trainer keeps its batches in reference cycles. Collecting them is slow beside a small fit.
 COLLECT_FROM_ROWS = 50_000
+WEIGHTS_PER_FEATURE = 64  # that take as long to train, for each row
 
 Done = TypeVar("Done")
 
@@ -49,6 +50,7 @@ class Runner:
     logger: Logger | None = None
     checkpoints: Path | None = None  # to resume from
     root: Path | None = None  # for what the user's callbacks write
+    threads: int | None = None  # that a large network may take, though its table alone would get fewer
     name: str = ""
     clock: Clock = field(default_factory=Clock)
     abandoned: threading.Event | None = None  # ends work on a second thread at its next advance
@@ -104,13 +106,16 @@ class Runner:
         if saved:
             callbacks.append(Resume(saved, options.checkpoint_seconds, self.clock))
         step_rows = len(folds) * (schedule.batch or len(folds[0].train))
-        with _contained(device.type == "cuda"), threads_for(step_rows, len(task.layout.names)):
+        with _contained(device.type == "cuda"):
             if not module.members:
                 module.start(folds, task)
+            weights = sum(map(torch.numel, module.parameters())) // len(folds)
+            width = max(len(task.layout.names), weights // WEIGHTS_PER_FEATURE)
             try:
-                self._trainer(len(data.epochs), callbacks).fit(
-                    module, data, ckpt_path=saved if saved and _loads(saved) else None, weights_only=True
-                )
+                with threads_for(step_rows, width, self.threads):
+                    self._trainer(len(data.epochs), callbacks).fit(
+                        module, data, ckpt_path=saved if saved and _loads(saved) else None, weights_only=True
+                    )
             except SIGTERMException:  # it would end the program with a status of 0
                 raise SystemExit(128 + signal.SIGTERM) from None
             except SystemExit as exit_:  # Lightning answers Ctrl-C by ending the caller's program

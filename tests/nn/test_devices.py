@@ -6,6 +6,7 @@ from threading import current_thread
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning import Callback
 
 from pssam_lightning import pipeline
 from pssam_lightning.data.datasets.ihdp import IHDPDataModule
@@ -90,6 +91,17 @@ def test_small_work_takes_one_thread_and_large_work_all_that_are_allowed():
             with threads_for(rows, 20):
                 assert torch.get_num_threads() == wanted
         assert torch.get_num_threads() == 3
+
+
+@pytest.mark.parametrize(("width", "wanted"), [(24, 1), (400, 2)])
+def test_a_large_network_takes_more_threads_than_its_small_table_would(table, quick, width, wanted):
+    class Count(Callback):
+        def on_train_start(self, trainer, module):
+            seen[type(module).__name__] = torch.get_num_threads()
+
+    seen, trainer = {}, Trainer("cpu", threads=2, callbacks={"count": Count()})
+    pipeline.run(table(), quick("none", model=TARNet(trunk=[width] * 2, steps=2), trainer=trainer))
+    assert seen == {"PropensityModule": 1, "TARNetModule": wanted}
 
 
 def test_a_second_thread_changes_no_result(table, quick, monkeypatch):
