@@ -34,6 +34,14 @@ def yearly_wave(rng: np.random.Generator, rows: int) -> Columns:
     return np.column_stack([day, others]), np.sin(day * 2 * np.pi / 365) + 0.5 * others[:, 0]
 
 
+def change(rng: np.random.Generator, rows: int) -> Columns:
+    """The first two columns measure one thing twice. The size of the change confounds, whatever its sign."""
+    x = rng.normal(size=(rows, 8))
+    confounder = (np.abs(x[:, 1]) - 0.8) / 0.6
+    x[:, 1] = x[:, 0] + 0.3 * x[:, 1]
+    return x, confounder
+
+
 def normal(width: int, confounder: Callable[[np.ndarray], np.ndarray]) -> Callable[..., Columns]:
     def columns(rng: np.random.Generator, rows: int) -> Columns:
         x = rng.normal(size=(rows, width))
@@ -59,6 +67,7 @@ CONFOUNDERS = {
     "seasons": Kind(3000, yearly_wave),
     "site_codes": Kind(3000, partial(sites, count=60)),
     "one_product": Kind(2000, normal(100, lambda x: x[:, 0] * x[:, 1])),
+    "change": Kind(2000, change),
 }
 
 

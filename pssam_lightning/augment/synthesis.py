@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -150,7 +149,10 @@ def labelled_for_export(whole: Matched, labeller: Model) -> Matched:
     # On a large table the folds all but agree, so each takes a share of the rows.
     shared = len(y) >= SHARED_FROM_ROWS
     xs = np.array_split(x, len(labeller.propensity)) if shared else [x] * len(labeller.propensity)
-    joined = np.concatenate if shared else partial(np.mean, axis=0)
+
+    def joined(results: list[Floats]) -> Floats:
+        return np.concatenate(results) if shared else np.mean(results, axis=0)
+
     scores = apply(labeller.propensity.predict, xs)
     outcomes = np.full((len(x), whole.arms), np.nan)
     if labeller.outcome is not None:

@@ -8,8 +8,12 @@ from scipy.linalg import solve
 
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.basis import RIDGE, Basis
+from pssam_lightning.inference.patterns import one_hot, standardised
+from pssam_lightning.inference.populations import own_arm
 
 MOST_INFLATION = 10  # of a residual by its leverage
+WAY_RIDGE = 20.0  # in rows, so that a label which one arm lacks doesn't set the way
+OWN_RIDGE = 150.0  # in rows. A free slope would add a fifth to the ATT's error where the models are right
 
 
 class Adjusted(NamedTuple):
@@ -21,25 +25,45 @@ class Adjusted(NamedTuple):
 class Regression:
     """For one population, whose rows count by `member`. `weight` makes each arm stand for it.
 
-    The design is the basis and then a column for each arm.
+    The design is the basis and then a column for each arm. The arms share its slopes, so they are compared
+    where their weighted rows lie. Each treated arm also gets its own slope along the way from there to the
+    population, or an effect that varies along that way would be the wrong rows' effect.
     """
 
     def __init__(self, design: Basis, t: Ints, weight: Floats, member: Floats, cluster: Ints | None) -> None:
-        self.design, self.t, self.weight, self.cluster, self.arms = design, t, weight, cluster, t.max() + 1
-        ridge = weight.mean() * np.r_[np.full(design.width - self.arms, RIDGE), np.full(self.arms, 1e-9)]
-        self.inverse = solve(self.design.gram(weight) + np.diag(ridge), np.eye(design.width), assume_a="pos")
-        targets = np.vstack(
-            [np.tile(design.totals(member)[: -self.arms, None], self.arms), member.sum() * np.eye(self.arms)]
-        )
+        self.t, self.weight, self.cluster, self.arms = t, weight, cluster, t.max() + 1
+        self.features, totals = design.width - self.arms, design.totals(member)
+        gram = design.gram(weight)
+        gram += weight.mean() * np.diag(np.r_[np.full(self.features, RIDGE), np.full(self.arms, 1e-9)])
+        self.way = self._way(design, gram, totals / member.sum())
+        slopes = one_hot(t)[:, 1:].multiply(self.way[:, None]).tocsr()
+        self.design = design.beside(slopes)
+        border = self.design.totals(weight[:, None] * slopes.toarray())
+        border[design.width :] += OWN_RIDGE * weight.mean() * np.eye(self.arms - 1)
+        gram = np.block([[gram, border[: design.width]], [border.T]])
+        self.inverse = solve(gram, np.eye(len(gram)), assume_a="pos")
+        own = np.eye(self.arms)
+        shared = np.tile(totals[: self.features, None], self.arms)
+        targets = np.vstack([shared, member.sum() * own, member @ self.way * own[1:]])
         # [row, arm]: what a unit of each row's outcome adds to each arm's total over the population
         self.residual_weights = weight[:, None] * self.design.times(self.inverse @ targets)
 
+    def _way(self, design: Basis, gram: Floats, population: Floats) -> Floats:
+        """Each row's place along the direction in which the weighted rows' means miss the population's."""
+        shared = np.arange(design.width) < self.features
+        gap = population - gram[~shared].sum(0) / self.weight.sum()
+        direction = solve(
+            gram + np.diag(WAY_RIDGE * self.weight.mean() * shared), gap * shared, assume_a="pos"
+        )
+        return standardised(design.times(direction * shared)).astype(np.float32)
+
     def adjust(self, values: Floats) -> Adjusted:
         coefficients = self.inverse @ self.design.totals(self.weight * values)
-        own, levels = self.design.times(coefficients), coefficients[-self.arms :]
-        residuals = values - own
+        _, levels, slopes = np.split(coefficients, [self.features, self.features + self.arms])
+        fitted, by_arm = self.design.times(coefficients), levels + self.way[:, None] * np.r_[0, slopes]
+        residuals = values - fitted
         deleted = deleted_residuals(self.design, self.inverse, self.weight, self.cluster, residuals)
-        return Adjusted((own - levels[self.t])[:, None] + levels, residuals, deleted - residuals)
+        return Adjusted((fitted - own_arm(by_arm, self.t))[:, None] + by_arm, residuals, deleted - residuals)
 
 
 def deleted_residuals(

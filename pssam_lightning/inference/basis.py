@@ -10,6 +10,7 @@ from scipy.linalg import solve
 
 from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.types import Flags, Floats, Ints
+from pssam_lightning.inference.departures import Departures
 from pssam_lightning.inference.patterns import FALSE_FINDS, Pattern, Product, Scan, one_hot
 
 BLOCK_CELLS = 2**20
@@ -126,14 +127,15 @@ def find_bases(sample: Sample, pooled: Sequence[Ints] = ()) -> Bases:
     arms = int(sample.t.max()) + 1
     room = min(MOST_FEATURES // max(1, arms // 2), int(sample.observed.sum() or len(sample)) // 2)
     whole = Basis.of(sample.x)
-    search = _PatternSearch(whole.dense, sample.take(rows), rows, room)
+    searched = Departures.of(whole.dense[rows]).beside(whole.dense)
+    search = _PatternSearch(searched, sample.take(rows), rows, room)
     basis = whole if whole.width <= room else Basis.of(sample.x[:, _related(search.sample, room // 2)])
     for levels in map(one_hot, pooled):
         basis = basis.beside(levels) if basis.width + levels.shape[1] <= room else basis
     columns = basis
     for arm in range(arms == 2, arms):
         basis = search.extended(basis, search.sample.t == arm, np.zeros(len(rows), int), FALSE_FINDS)
-    products = [pattern.features(whole.dense) for pattern in search.tried if isinstance(pattern, Product)]
+    products = [pattern.features(searched) for pattern in search.tried if isinstance(pattern, Product)]
     treatment, smooth = basis, columns.beside(*products) if products else columns
     while search.sample.observed.any():  # each pattern that is found leaves less noise to hide the next
         basis, before = search.extended(basis, search.sample.y, search.sample.t, OUTCOME_FALSE_FINDS), basis

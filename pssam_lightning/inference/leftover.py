@@ -13,6 +13,7 @@ from pssam_lightning.core.folds import deal_folds
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.basis import scan_rows
+from pssam_lightning.inference.departures import Departures
 from pssam_lightning.inference.patterns import Scan, standardised
 from pssam_lightning.inference.separation import THREADS
 from pssam_lightning.inference.variance import Sampling
@@ -40,13 +41,13 @@ def leftover_confounding(sample: Sample, residuals: Floats, weights: Floats, se:
     sample, residuals, weights = sample.take(rows), residuals[rows], weights[rows] * counted.mean()
     target = standardised(residuals)
     signs = standardised(weights).sum(1)
-    scan = Scan(sample.x, np.column_stack([target, signs]), sample.t, sample.cluster)
+    departures = Departures.of(sample.x)
+    x, sources = departures.beside(sample.x), np.r_[np.arange(sample.x.shape[1]), departures.columns]
+    scan = Scan(x, np.column_stack([target, signs]), sample.t, sample.cluster)
     # A pure interaction has no trend along its columns, but they widen the residuals.
     strengths = sum(map(scan.strengths, (target, signs, np.abs(target), target * signs)), np.zeros(1))
     columns = np.argsort(-strengths)[:COLUMNS]
-    pattern = _held_out_pattern(
-        sample.x[:, columns], target, deal_folds(sample, FOLDS, np.random.default_rng(0))
-    )
+    pattern = _held_out_pattern(x[:, columns], target, deal_folds(sample, FOLDS, np.random.default_rng(0)))
 
     def z(values: Floats) -> float:
         return float(np.mean(values * pattern) / (Sampling(sample.cluster).se(values * pattern) + 1e-300))
@@ -56,7 +57,7 @@ def leftover_confounding(sample: Sample, residuals: Floats, weights: Floats, se:
     slope = residuals @ pattern / (pattern @ pattern)
     biases = [slope * np.mean(own * pattern) for own in weights.T if abs(z(own)) > IMBALANCE_Z]
     bias = max(biases, key=abs, default=0.0)
-    return Leftover(float(bias), columns[:3]) if abs(bias) > LEAST_BIAS * se else None
+    return Leftover(float(bias), sources[columns[:3]]) if abs(bias) > LEAST_BIAS * se else None
 
 
 def _held_out_pattern(x: Floats, target: Floats, fold: Ints) -> Floats:

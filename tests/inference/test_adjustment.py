@@ -6,10 +6,11 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from pssam_lightning.core.sample import Sample
-from pssam_lightning.inference.adjustment import Regression
+from pssam_lightning.inference.adjustment import OWN_RIDGE, Regression
 from pssam_lightning.inference.basis import Basis, find_bases
 from pssam_lightning.inference.calibration import balancing_weights
 from pssam_lightning.inference.crossfit import CrossFit
+from pssam_lightning.inference.departures import Departures
 from pssam_lightning.inference.patterns import Curve, Product, Scan, one_hot
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 
@@ -67,15 +68,18 @@ def test_arms_that_a_column_separates_keep_weights_on_many_rows():
 def test_the_influences_are_those_of_leaving_each_cluster_out(size):
     rng = np.random.default_rng(0)
     x, t, cluster = rng.normal(size=(120, 5)), rng.integers(2, size=120), np.arange(120) // size
-    y, weight, design = rng.normal(size=120), rng.uniform(0.5, 2, 120), np.column_stack([t, np.ones(120), x])
+    y, weight = rng.normal(size=120), rng.uniform(0.5, 2, 120)
+    regression = Regression(Basis.of(x).beside(one_hot(t)), t, weight, np.ones(120), cluster)
+    design = np.column_stack([t, np.ones(120), x, t * regression.way]) * weight[:, None] ** 0.5
+    prior = np.eye(8)[-1] * (OWN_RIDGE * weight.mean()) ** 0.5
 
     def effect(rows):
-        return np.linalg.lstsq((design * weight[:, None] ** 0.5)[rows], (y * weight**0.5)[rows])[0][0]
+        slopes = np.linalg.lstsq(np.vstack([design[rows], prior]), np.r_[(y * weight**0.5)[rows], 0])[0]
+        return slopes[0] + slopes[-1] * regression.way.mean()
 
-    regression = Regression(Basis.of(x).beside(one_hot(t)), t, weight, np.ones(120), cluster)
     fitted, residuals, excess = regression.adjust(y)
     whole = effect(cluster >= 0)
-    assert np.diff(fitted[0])[0] == pytest.approx(whole, abs=1e-4)
+    assert np.diff(fitted).mean() == pytest.approx(whole, abs=1e-4)
     influences = np.bincount(cluster, np.diff(regression.residual_weights)[:, 0] * (residuals + excess)) / 120
     np.testing.assert_allclose(
         influences, [whole - effect(cluster != g) for g in range(120 // size)], atol=2e-4
@@ -85,6 +89,39 @@ def test_the_influences_are_those_of_leaving_each_cluster_out(size):
 def sites(rng, rows):
     site = rng.integers(40, size=rows)
     return np.column_stack([site, rng.normal(size=(rows, 3))]), rng.normal(size=40)[site]
+
+
+def change(confounder):
+    """Between two measurements that go together."""
+
+    def columns(rng, rows):
+        x = rng.normal(size=(rows, 6))
+        return np.column_stack([x[:, 1:], x[:, 1] + 0.2 * x[:, 0]]), confounder(x[:, 0], x[:, 2])
+
+    return columns
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_departures_are_the_residuals_of_collinear_columns_and_never_rounding(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(500, 7)) * rng.lognormal(size=7) + rng.normal(size=7)
+    assert not len(Departures.of(x).columns)
+    x[:, 1], x[:, 4] = x[:, 0] + 0.3 * x[:, 0].std() * rng.normal(size=500), x[:, 2] - 2 * x[:, 3]
+    found = Departures.of(x.astype(np.float32))
+    assert sorted(found.columns) == [0, 1]
+    for column, departure in zip(found.columns, found.beside(x)[:, 7:].T, strict=True):
+        others = np.column_stack([np.ones(500), np.delete(x, column, 1)])
+        residual = x[:, column] - others @ np.linalg.lstsq(others, x[:, column])[0]
+        np.testing.assert_allclose(departure - departure.mean(), residual / residual.std(), atol=0.2)
+
+
+@pytest.mark.parametrize("population", [ATE, ATT])
+def test_an_effect_that_varies_with_what_the_propensity_missed_is_that_of_the_right_rows(population):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 3)).astype(np.float32)
+    t, effect = rng.binomial(1, expit(0.8 * x[:, 0] - 1)), 1 + x[:, 0]
+    estimate = untrained(Sample(x, t, rng.normal(x[:, 0] + t * effect))).effect(population)
+    assert estimate.value == pytest.approx(effect[t >= (population == ATT)].mean(), abs=0.06)
 
 
 def columns(width, confounder):
@@ -99,8 +136,10 @@ def columns(width, confounder):
         columns(60, lambda x: 0.7 * (x[:, 9] ** 2 - 1)),
         columns(30, lambda x: x[:, 3] * x[:, 7]),
         columns(4, lambda x: 1.2 * np.sin(6 * x[:, 0])),
+        change(lambda step, other: 1.5 * np.abs(step) - 1.2),
+        change(lambda step, other: step * other),
     ],
-    ids=["codes", "many weak", "curve", "product", "wave"],
+    ids=["codes", "many weak", "curve", "product", "wave", "size of a change", "product with a change"],
 )
 def test_the_basis_alone_removes_confounding(kind):
     errors = []
