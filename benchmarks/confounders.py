@@ -42,6 +42,24 @@ def change(rng: np.random.Generator, rows: int) -> Columns:
     return x, confounder
 
 
+def risk_score(rng: np.random.Generator, rows: int) -> Columns:
+    """Four or more of twelve flags."""
+    flags = rng.binomial(1, 0.25, (rows, 12))
+    return np.column_stack([rng.normal(size=(rows, 8)), flags]), 2.0 * (flags.sum(1) >= 4) - 0.7
+
+
+def ratio(rng: np.random.Generator, rows: int) -> Columns:
+    """A skewed measurement that has risen by over a fifth."""
+    x = rng.normal(size=(rows, 8))
+    first, rise = np.exp(0.8 * x[:, 0]), np.exp(0.25 * x[:, 1])
+    return np.column_stack([first, first * rise, x[:, 2:]]), 2.4 * (rise > 1.2) - 0.55
+
+
+def site_slopes(rng: np.random.Generator, rows: int) -> Columns:
+    site, others = rng.integers(20, size=rows), rng.normal(size=(rows, 8))
+    return np.column_stack([site, others]), rng.normal(size=20)[site] * others[:, 0]
+
+
 def normal(width: int, confounder: Callable[[np.ndarray], np.ndarray]) -> Callable[..., Columns]:
     def columns(rng: np.random.Generator, rows: int) -> Columns:
         x = rng.normal(size=(rows, width))
@@ -68,6 +86,9 @@ CONFOUNDERS = {
     "site_codes": Kind(3000, partial(sites, count=60)),
     "one_product": Kind(2000, normal(100, lambda x: x[:, 0] * x[:, 1])),
     "change": Kind(2000, change),
+    "risk_score": Kind(2000, risk_score),
+    "ratio": Kind(2000, ratio, 0.8),
+    "site_slopes": Kind(2000, site_slopes, 0.8, labelled=True),
 }
 
 

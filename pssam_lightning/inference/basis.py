@@ -10,7 +10,7 @@ from scipy.linalg import solve
 
 from pssam_lightning.core.sample import Sample, at_most
 from pssam_lightning.core.types import Flags, Floats, Ints
-from pssam_lightning.inference.departures import Departures
+from pssam_lightning.inference.derived import Derived
 from pssam_lightning.inference.patterns import FALSE_FINDS, Pattern, Product, Scan, one_hot
 
 BLOCK_CELLS = 2**20
@@ -127,8 +127,9 @@ def find_bases(sample: Sample, pooled: Sequence[Ints] = ()) -> Bases:
     arms = int(sample.t.max()) + 1
     room = min(MOST_FEATURES // max(1, arms // 2), int(sample.observed.sum() or len(sample)) // 2)
     whole = Basis.of(sample.x)
-    searched = Departures.of(whole.dense[rows]).beside(whole.dense)
-    search = _PatternSearch(searched, sample.take(rows), rows, room)
+    scanned = sample.take(rows)
+    searched = Derived.of(scanned).beside(whole.dense, sample.x)
+    search = _PatternSearch(searched, scanned, rows, room)
     basis = whole if whole.width <= room else Basis.of(sample.x[:, _related(search.sample, room // 2)])
     for levels in map(one_hot, pooled):
         basis = basis.beside(levels) if basis.width + levels.shape[1] <= room else basis

@@ -13,7 +13,7 @@ from pssam_lightning.core.folds import deal_folds
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.basis import scan_rows
-from pssam_lightning.inference.departures import Departures
+from pssam_lightning.inference.derived import Derived
 from pssam_lightning.inference.patterns import Scan, standardised
 from pssam_lightning.inference.separation import THREADS
 from pssam_lightning.inference.variance import Sampling
@@ -41,8 +41,9 @@ def leftover_confounding(sample: Sample, residuals: Floats, weights: Floats, se:
     sample, residuals, weights = sample.take(rows), residuals[rows], weights[rows] * counted.mean()
     target = standardised(residuals)
     signs = standardised(weights).sum(1)
-    departures = Departures.of(sample.x)
-    x, sources = departures.beside(sample.x), np.r_[np.arange(sample.x.shape[1]), departures.columns]
+    derived = Derived.of(sample)
+    x = derived.beside(sample.x, sample.x)
+    sources = np.r_[np.arange(sample.x.shape[1]), derived.sources]
     scan = Scan(x, np.column_stack([target, signs]), sample.t, sample.cluster)
     # A pure interaction has no trend along its columns, but they widen the residuals.
     strengths = sum(map(scan.strengths, (target, signs, np.abs(target), target * signs)), np.zeros(1))

@@ -10,7 +10,7 @@ from pssam_lightning.inference.adjustment import OWN_RIDGE, Regression
 from pssam_lightning.inference.basis import Basis, find_bases
 from pssam_lightning.inference.calibration import balancing_weights
 from pssam_lightning.inference.crossfit import CrossFit
-from pssam_lightning.inference.departures import Departures
+from pssam_lightning.inference.derived import Derived
 from pssam_lightning.inference.patterns import Curve, Product, Scan, one_hot
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 
@@ -105,14 +105,14 @@ def change(confounder):
 def test_departures_are_the_residuals_of_collinear_columns_and_never_rounding(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(500, 7)) * rng.lognormal(size=7) + rng.normal(size=7)
-    assert not len(Departures.of(x).columns)
+    assert not Derived.of(Sample(x, np.arange(500) % 2)).weights.size
     x[:, 1], x[:, 4] = x[:, 0] + 0.3 * x[:, 0].std() * rng.normal(size=500), x[:, 2] - 2 * x[:, 3]
-    found = Departures.of(x.astype(np.float32))
-    assert sorted(found.columns) == [0, 1]
-    for column, departure in zip(found.columns, found.beside(x)[:, 7:].T, strict=True):
+    departures = Derived.of(Sample(x.astype(np.float32), np.arange(500) % 2)).beside(x[:, :0], x)
+    assert departures.shape[1] == 2
+    for column in (0, 1):
         others = np.column_stack([np.ones(500), np.delete(x, column, 1)])
         residual = x[:, column] - others @ np.linalg.lstsq(others, x[:, column])[0]
-        np.testing.assert_allclose(departure - departure.mean(), residual / residual.std(), atol=0.2)
+        assert np.corrcoef(residual, departures.T)[0, 1:].max() > 0.999
 
 
 @pytest.mark.parametrize("population", [ATE, ATT])
@@ -122,6 +122,17 @@ def test_an_effect_that_varies_with_what_the_propensity_missed_is_that_of_the_ri
     t, effect = rng.binomial(1, expit(0.8 * x[:, 0] - 1)), 1 + x[:, 0]
     estimate = untrained(Sample(x, t, rng.normal(x[:, 0] + t * effect))).effect(population)
     assert estimate.value == pytest.approx(effect[t >= (population == ATT)].mean(), abs=0.06)
+
+
+def risk_score(points):
+    """A threshold on points for twelve flags."""
+
+    def columns(rng, rows):
+        flags = rng.random((rows, 12)) < 0.3
+        high = flags @ points > np.quantile(flags @ points, 0.6)
+        return np.hstack([rng.normal(size=(rows, 3)), flags]), 2 * (high - high.mean())
+
+    return columns
 
 
 def columns(width, confounder):
@@ -138,15 +149,18 @@ def columns(width, confounder):
         columns(4, lambda x: 1.2 * np.sin(6 * x[:, 0])),
         change(lambda step, other: 1.5 * np.abs(step) - 1.2),
         change(lambda step, other: step * other),
+        risk_score(np.ones(12)),
+        risk_score(np.repeat([1, -1, 0], 4)),
     ],
-    ids=["codes", "many weak", "curve", "product", "wave", "size of a change", "product with a change"],
+    ids=["codes", "many weak", "curve", "product", "wave", "change", "times a change", "count", "score"],
 )
 def test_the_basis_alone_removes_confounding(kind):
     errors = []
     for seed in range(10):
         rng = np.random.default_rng(seed)
         x, confounder = kind(rng, 1500)
-        t, x = rng.binomial(1, expit(confounder)), ((x - x.mean(0)) / x.std(0)).astype(np.float32)
+        x = np.where(np.isin(x, [0, 1]).all(0), x, (x - x.mean(0)) / x.std(0)).astype(np.float32)
+        t = rng.binomial(1, expit(confounder))
         estimate = untrained(Sample(x, t, confounder + 2 * t + rng.normal(size=1500))).effect(ATE)
         errors.append((estimate.value - 2) / estimate.se)
     assert abs(np.mean(errors)) < 1 and np.std(errors) < 1.6  # the crude difference is ten or more away
