@@ -107,6 +107,15 @@ def test_a_model_that_outdoes_the_default_labeller_takes_none_of_its_labels(quic
     assert "predicted by the outcome model" in findings.methods
 
 
+@pytest.mark.parametrize(("select", "label_from"), [(False, "all"), (True, "matched")])
+def test_no_contest_overrules_the_users_choice(table, quick, monkeypatch, select, label_from):
+    monkeypatch.setattr("pssam_lightning.augment.synthesis.outdoes", lambda *_: True)
+    monkeypatch.setattr("pssam_lightning.settings.Settings.labeller", TARNet(steps=5))
+    settings = quick(Augment("copy", label_from=label_from), model=TARNet(steps=10, select=select))
+    fit = pipeline.run(table(), settings).first
+    assert fit.taught is None and (fit.outcomes != fit.unaugmented).any()
+
+
 def test_fresh_rows_from_a_strong_labeller_halve_a_trees_error_and_beat_copies(cohort, table, quick):
     X, _, _, effect = cohort(1000, seed=1)
     model, errors = OwnLearner(estimator=DecisionTreeRegressor(min_samples_leaf=2)), {}

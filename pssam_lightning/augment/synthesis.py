@@ -109,7 +109,8 @@ def label_and_fit(
     if unaugmented is None and settings.folds > 1:
         unaugmented = fit_outcomes(settings.model, folds, task, runner.stage("unaugmented"))
     taught = None
-    if unaugmented and options.labeller == Auto.name and settings.labeller != settings.model:
+    by_default = options.labeller == Auto.name and settings.labeller != settings.model and taught_by is folds
+    if unaugmented and by_default and getattr(settings.model, "select", True):
         samples = [folds[place.start].sample for place in by_replicate(folds)]
         taught = [
             not outdoes(*each) for each in zip(samples, unaugmented.held_out, labeller.held_out, strict=True)

@@ -36,9 +36,9 @@ class Regression:
         gram = design.gram(weight)
         gram += weight.mean() * np.diag(np.r_[np.full(self.features, RIDGE), np.full(self.arms, 1e-9)])
         self.way = self._way(design, gram, totals / member.sum())
-        slopes = one_hot(t)[:, 1:].multiply(self.way[:, None]).tocsr()
-        self.design = design.beside(slopes)
-        border = self.design.totals(weight[:, None] * slopes.toarray())
+        self.shared, self.slopes = design, one_hot(t)[:, 1:].multiply(self.way[:, None]).tocsr()
+        whole = design.beside(self.slopes)  # not kept, since each population would hold a copy
+        border = whole.totals(weight[:, None] * self.slopes.toarray())
         border[design.width :] += OWN_RIDGE * weight.mean() * np.eye(self.arms - 1)
         gram = np.block([[gram, border[: design.width]], [border.T]])
         self.inverse = solve(gram, np.eye(len(gram)), assume_a="pos")
@@ -46,7 +46,7 @@ class Regression:
         shared = np.tile(totals[: self.features, None], self.arms)
         targets = np.vstack([shared, member.sum() * own, member @ self.way * own[1:]])
         # [row, arm]: what a unit of each row's outcome adds to each arm's total over the population
-        self.residual_weights = weight[:, None] * self.design.times(self.inverse @ targets)
+        self.residual_weights = weight[:, None] * whole.times(self.inverse @ targets)
 
     def _way(self, design: Basis, gram: Floats, population: Floats) -> Floats:
         """Each row's place along the direction in which the weighted rows' means miss the population's."""
@@ -58,11 +58,12 @@ class Regression:
         return standardised(design.times(direction * shared)).astype(np.float32)
 
     def adjust(self, values: Floats) -> Adjusted:
-        coefficients = self.inverse @ self.design.totals(self.weight * values)
+        design = self.shared.beside(self.slopes)
+        coefficients = self.inverse @ design.totals(self.weight * values)
         _, levels, slopes = np.split(coefficients, [self.features, self.features + self.arms])
-        fitted, by_arm = self.design.times(coefficients), levels + self.way[:, None] * np.r_[0, slopes]
+        fitted, by_arm = design.times(coefficients), levels + self.way[:, None] * np.r_[0, slopes]
         residuals = values - fitted
-        deleted = deleted_residuals(self.design, self.inverse, self.weight, self.cluster, residuals)
+        deleted = deleted_residuals(design, self.inverse, self.weight, self.cluster, residuals)
         return Adjusted((fitted - own_arm(by_arm, self.t))[:, None] + by_arm, residuals, deleted - residuals)
 
 

@@ -20,6 +20,7 @@ MOST_FEATURES = 1500  # and never more than half the rows
 SCAN_ROWS, SCAN_CELLS = (2000, 20_000), 2_000_000
 FEWEST_OF_AN_ARM = 10
 PATTERNS_AT_ONCE = 6
+DERIVED_AT_ONCE = 2  # derived columns are much alike, so one confounder would fill every place
 OUTCOME_FALSE_FINDS = 0.5  # a false pattern costs next to no precision, and a faint true one leaves bias
 PATTERN_CELLS = 4_000_000  # rows times patterns, which bounds their memory
 
@@ -127,19 +128,17 @@ def find_bases(sample: Sample, pooled: Sequence[Ints] = ()) -> Bases:
     arms = int(sample.t.max()) + 1
     room = min(MOST_FEATURES // max(1, arms // 2), int(sample.observed.sum() or len(sample)) // 2)
     whole = Basis.of(sample.x)
-    scanned = sample.take(rows)
-    searched = Derived.of(scanned).beside(whole.dense, sample.x)
-    search = _PatternSearch(searched, scanned, rows, room)
+    search = _PatternSearch(whole.dense, sample, rows, room)
     basis = whole if whole.width <= room else Basis.of(sample.x[:, _related(search.sample, room // 2)])
     for levels in map(one_hot, pooled):
         basis = basis.beside(levels) if basis.width + levels.shape[1] <= room else basis
     columns = basis
     for arm in range(arms == 2, arms):
-        basis = search.extended(basis, search.sample.t == arm, np.zeros(len(rows), int), FALSE_FINDS)
-    products = [pattern.features(searched) for pattern in search.tried if isinstance(pattern, Product)]
+        basis = search.extended(basis, search.sample.t == arm, np.zeros(len(rows), int), of_outcome=False)
+    products = [pattern.features(search.x) for pattern in search.tried if isinstance(pattern, Product)]
     treatment, smooth = basis, columns.beside(*products) if products else columns
     while search.sample.observed.any():  # each pattern that is found leaves less noise to hide the next
-        basis, before = search.extended(basis, search.sample.y, search.sample.t, OUTCOME_FALSE_FINDS), basis
+        basis, before = search.extended(basis, search.sample.y, search.sample.t, of_outcome=True), basis
         if basis is before:
             break
     return Bases(smooth, treatment, basis)
@@ -162,12 +161,16 @@ def _related(sample: Sample, most: int) -> Ints:
 
 
 class _PatternSearch:
-    def __init__(self, x: Floats, sample: Sample, rows: Ints, room: int) -> None:
-        self.x, self.sample, self.rows, self.room = x, sample, rows, room
-        self.scan = Scan(x[rows], _targets(sample), sample.t, sample.cluster)
+    def __init__(self, dense: Floats, sample: Sample, rows: Ints, room: int) -> None:
+        self.sample, self.rows, self.room, self.columns = sample.take(rows), rows, room, dense.shape[1]
+        derived = Derived.of(self.sample)
+        self.x = derived.beside(dense, sample.x)
+        # The treatment's patterns judge overlap, in which the outcome must have no say.
+        self.score = self.x.shape[1] - 1 if derived.scored else None
+        self.scan = Scan(self.x[rows], _targets(self.sample), self.sample.t, self.sample.cluster)
         self.tried: list[Pattern] = []
 
-    def extended(self, basis: Basis, target: Floats | Flags, groups: Ints, false_finds: float) -> Basis:
+    def extended(self, basis: Basis, target: Floats | Flags, groups: Ints, of_outcome: bool) -> Basis:
         """With the patterns in what the basis, and a mean for each group, leave of the target."""
         known = ~np.isnan(target)
         design = basis.take(self.rows[known]).beside(one_hot(groups[known]))
@@ -178,9 +181,10 @@ class _PatternSearch:
         allowed = min(
             PATTERNS_AT_ONCE, min(4 * PATTERNS_AT_ONCE, PATTERN_CELLS // len(basis)) - len(self.tried)
         )
-        for pattern in [p for p in self.scan.patterns(residual, false_finds) if p not in self.tried][
-            : max(allowed, 0)
-        ]:
+        found = self.scan.patterns(residual, OUTCOME_FALSE_FINDS if of_outcome else FALSE_FINDS)
+        found = [p for p in found if p not in self.tried and (of_outcome or self.score not in p.columns)]
+        surplus = [p for p in found if max(p.columns) >= self.columns][DERIVED_AT_ONCE:]
+        for pattern in [p for p in found if p not in surplus][: max(allowed, 0)]:
             self.tried.append(pattern)
             features = pattern.features(self.x)
             if basis.width + features.shape[1] <= self.room:

@@ -17,19 +17,19 @@ FEWEST_FLAGS = 3  # of a count; products cover fewer
 
 
 class Derived(NamedTuple):
-    weights: Floats  # [column, derived column]
+    weights: Floats  # [column, derived column]: departures, then any count, then any score
+    sources: Ints  # the column of each departure
+    scored: bool  # whether there is a score, which alone depends on the outcome
 
     @classmethod
     def of(cls, sample: Sample) -> "Derived":
         x, low, high = sample.x, sample.x.min(0), sample.x.max(0)
         flags = (low == 0) & (high == 1)  # a missing one lies between
-        numeric = (low < high) & ~flags
-        return cls(np.hstack([_departures(x, numeric), _counts(sample, flags)]).astype(x.dtype))
-
-    @property
-    def sources(self) -> Ints:
-        """The column that weighs most in each."""
-        return np.abs(self.weights).argmax(0)
+        sources, departures = _departures(x, (low < high) & ~flags)
+        count = [flags] if flags.sum() >= FEWEST_FLAGS else []
+        points = _points(sample) * flags if count else flags
+        score = [points] if np.count_nonzero(points) >= FEWEST_FLAGS and (points != flags).any() else []
+        return cls(np.column_stack([departures, *count, *score]).astype(x.dtype), sources, bool(score))
 
     def beside(self, columns: Floats, x: Floats) -> Floats:
         """Those `columns`, and then the ones derived from the same rows of `x`."""
@@ -40,13 +40,13 @@ def _can_regress(rows: int, columns: int) -> bool:
     return 1 < columns <= min(MOST_COLUMNS, rows / ROWS_PER_COLUMN)
 
 
-def _departures(x: Floats, numeric: Flags) -> Floats:
+def _departures(x: Floats, numeric: Flags) -> tuple[Ints, Floats]:
     """Collinear columns' standardised residuals on the others, such as the change between two measurements.
 
     A penalised model can't reach so faint a direction.
     """
     if not _can_regress(len(x), numeric.sum()):
-        return np.zeros((x.shape[1], 0))
+        return np.arange(0), np.zeros((x.shape[1], 0))
     correlations: np.ndarray = np.atleast_2d(np.corrcoef(x[:, numeric].T))
     precision = np.linalg.inv(correlations + (LEAST_SPREAD / 10) ** 2 * np.eye(len(correlations)))
     inflation = np.diag(precision)
@@ -59,18 +59,16 @@ def _departures(x: Floats, numeric: Flags) -> Floats:
             chosen = [*chosen, column][:MOST_DEPARTURES]
     weights = np.zeros((x.shape[1], len(chosen)))
     weights[numeric] = own[:, chosen] / spreads[chosen] / x[:, numeric].std(0)[:, None]
-    return weights
+    return np.flatnonzero(numeric)[chosen], weights
 
 
-def _counts(sample: Sample, flags: Flags) -> Floats:
-    """Of all the flags, and of those that raise the outcome less those that lower it, as in a risk score."""
-    counts = [flags]
-    if flags.sum() >= FEWEST_FLAGS and _can_regress(sample.observed.sum(), len(flags)):
-        seen = sample.take(sample.observed)
-        design, y = np.hstack([seen.x, np.eye(seen.t.max() + 1)[seen.t]]), seen.y - seen.y.mean()
-        inverse = np.linalg.inv(design.T @ design + np.eye(design.shape[1]))
-        slopes = inverse @ (design.T @ y)
-        clear = np.abs(slopes) > LEAST_Z * np.std(y - design @ slopes) * np.sqrt(np.diag(inverse))
-        counts.append((np.sign(slopes) * clear)[: len(flags)] * flags)
-    distinct = np.unique(counts, axis=0)
-    return distinct[np.count_nonzero(distinct, axis=1) >= FEWEST_FLAGS].T
+def _points(sample: Sample) -> Floats:
+    """As in a risk score: 1 for a column that clearly raises the outcome, and -1 for one that lowers it."""
+    seen, width = sample.take(sample.observed), sample.x.shape[1]
+    if not _can_regress(len(seen), width):
+        return np.zeros(width)
+    design, y = np.hstack([seen.x, np.eye(seen.t.max() + 1)[seen.t]]), seen.y - seen.y.mean()
+    inverse = np.linalg.inv(design.T @ design + np.eye(design.shape[1]))
+    slopes = inverse @ (design.T @ y)
+    clear = np.abs(slopes) > LEAST_Z * np.std(y - design @ slopes) * np.sqrt(np.diag(inverse))
+    return (np.sign(slopes) * clear)[:width]

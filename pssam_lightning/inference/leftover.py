@@ -58,7 +58,8 @@ def leftover_confounding(sample: Sample, residuals: Floats, weights: Floats, se:
     slope = residuals @ pattern / (pattern @ pattern)
     biases = [slope * np.mean(own * pattern) for own in weights.T if abs(z(own)) > IMBALANCE_Z]
     bias = max(biases, key=abs, default=0.0)
-    return Leftover(float(bias), sources[columns[:3]]) if abs(bias) > LEAST_BIAS * se else None
+    named = sources[columns[columns < len(sources)][:3]]  # a count has no one column to name
+    return Leftover(float(bias), named) if abs(bias) > LEAST_BIAS * se else None
 
 
 def _held_out_pattern(x: Floats, target: Floats, fold: Ints) -> Floats:

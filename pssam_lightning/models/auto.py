@@ -92,8 +92,7 @@ class BlendLearner(Learner):
             seen = [own[fold.sample.observed[fold.held_out]] for fold, own in zip(folds, each, strict=True)]
             observed = [fold.observed() for fold in folds]
             blend = self._mixed(blend, observed, seen, start if isinstance(start, Blend) else None)
-        rows = [fold.sample.take(fold.held_out) for fold in folds]
-        return blend, apply(blend.blended, [own.x for own in rows], [own.chances for own in rows], exact=each)
+        return blend, held_out_predictions(blend.blended, folds, each)
 
     def _evenly_mixed(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None) -> "Blend":
         starts, screened = start.candidates if isinstance(start, Blend) else {}, self.screened()

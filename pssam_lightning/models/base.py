@@ -114,9 +114,11 @@ def apply(
     return [result[: len(x)] for result, x in zip(torch.cat(chunks, 1).numpy(), xs, strict=True)]
 
 
-def held_out_predictions(predict: Callable[..., Tensor], folds: Sequence[Fold]) -> list[Floats]:
+def held_out_predictions(
+    predict: Callable[..., Tensor], folds: Sequence[Fold], exact: Sequence[Floats] = ()
+) -> list[Floats]:
     rows = [fold.sample.take(fold.held_out) for fold in folds]
-    return apply(predict, [own.x for own in rows], [own.chances for own in rows])
+    return apply(predict, [own.x for own in rows], [own.chances for own in rows], exact=exact)
 
 
 def with_effects(outcomes: Tensor, changes: Tensor, propensity: Tensor) -> Tensor:

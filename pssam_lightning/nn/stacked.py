@@ -81,7 +81,8 @@ class Stacked(nn.Module):
 
     def forward(self, x: Tensor, present: Tensor | None = None) -> Tensor:
         """`present` marks the rows that aren't padding, for layers that take statistics over a batch."""
-        template, x = self.template[0].train(self.training), x.clone()  # a first layer may work in place
+        template = self.template[0].train(self.training)
+        x = x.clone(memory_format=torch.contiguous_format)  # a first layer may work in place, or take a view
         state = {name: getattr(self, stored) for name, stored in self.names.items()}
 
         def member(own: dict[str, Tensor], rows: Tensor) -> Tensor:
