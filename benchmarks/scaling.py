@@ -45,7 +45,8 @@ def grf(args: Namespace) -> Lines:
         cohorts, seconds = Benchmark.simulate("smooth", rows, count, covariates, FIRST_SEED), []
         for one in (cohorts.part(place, place + 1) for place in range(count)):
             forest.run_forest(args.rscript, [one], CORES)
-            seconds.append((fit_seconds(one), np.load(one.cached("grf"))["seconds"][0]))
+            fits = [fit_seconds(one) for _ in range(3 if count == 1 else 1)]
+            seconds.append((np.median(fits), np.load(one.cached("grf"))["seconds"][0]))
         ours, theirs = np.median(seconds, axis=0).tolist()
         yield beside(f"{rows:,} rows of {covariates} covariates", ours, "grf", theirs)
 

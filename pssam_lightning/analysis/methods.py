@@ -24,7 +24,8 @@ EFFECTS = {
 }
 BALANCING = (
     "The weights were calibrated to balance the covariates, and any curve or product that the treatment or "
-    "the outcome followed, and the residuals were regressed on the same features."
+    "the outcome followed, and the residuals were regressed on the same features, with a slope for each "
+    "treated arm along any gap from the population."
 )
 
 
