@@ -135,7 +135,7 @@ def find_bases(sample: Sample, pooled: Sequence[Ints] = ()) -> Bases:
     columns = basis
     for arm in range(arms == 2, arms):
         basis = search.extended(basis, search.sample.t == arm, np.zeros(len(rows), int), of_outcome=False)
-    products = [pattern.features(search.x) for pattern in search.tried if isinstance(pattern, Product)]
+    products = [search.features(pattern) for pattern in search.tried if isinstance(pattern, Product)]
     treatment, smooth = basis, columns.beside(*products) if products else columns
     while search.sample.observed.any():  # each pattern that is found leaves less noise to hide the next
         basis, before = search.extended(basis, search.sample.y, search.sample.t, of_outcome=True), basis
@@ -162,13 +162,18 @@ def _related(sample: Sample, most: int) -> Ints:
 
 class _PatternSearch:
     def __init__(self, dense: Floats, sample: Sample, rows: Ints, room: int) -> None:
-        self.sample, self.rows, self.room, self.columns = sample.take(rows), rows, room, dense.shape[1]
+        self.sample, self.rows, self.room, self.width = sample.take(rows), rows, room, dense.shape[1]
         derived = Derived.of(self.sample)
-        self.x = derived.beside(dense, sample.x)
+        values = sample.x @ derived.weights
+        self.columns = [*dense.T, *values.T]  # views, since a large table mustn't be copied
         # The treatment's patterns judge overlap, in which the outcome must have no say.
-        self.score = self.x.shape[1] - 1 if derived.scored else None
-        self.scan = Scan(self.x[rows], _targets(self.sample), self.sample.t, self.sample.cluster)
+        self.score = len(self.columns) - 1 if derived.scored else None
+        scanned = np.hstack([dense[rows], values[rows]])
+        self.scan = Scan(scanned, _targets(self.sample), self.sample.t, self.sample.cluster)
         self.tried: list[Pattern] = []
+
+    def features(self, pattern: Pattern) -> sparse.csr_array:
+        return pattern.features(np.array([self.columns[column] for column in pattern.columns]).T)
 
     def extended(self, basis: Basis, target: Floats | Flags, groups: Ints, of_outcome: bool) -> Basis:
         """With the patterns in what the basis, and a mean for each group, leave of the target."""
@@ -183,10 +188,10 @@ class _PatternSearch:
         )
         found = self.scan.patterns(residual, OUTCOME_FALSE_FINDS if of_outcome else FALSE_FINDS)
         found = [p for p in found if p not in self.tried and (of_outcome or self.score not in p.columns)]
-        surplus = [p for p in found if max(p.columns) >= self.columns][DERIVED_AT_ONCE:]
+        surplus = [p for p in found if max(p.columns) >= self.width][DERIVED_AT_ONCE:]
         for pattern in [p for p in found if p not in surplus][: max(allowed, 0)]:
             self.tried.append(pattern)
-            features = pattern.features(self.x)
+            features = self.features(pattern)
             if basis.width + features.shape[1] <= self.room:
                 basis = basis.beside(features)
         return basis

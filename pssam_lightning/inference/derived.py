@@ -31,10 +31,6 @@ class Derived(NamedTuple):
         score = [points] if np.count_nonzero(points) >= FEWEST_FLAGS and (points != flags).any() else []
         return cls(np.column_stack([departures, *count, *score]).astype(x.dtype), sources, bool(score))
 
-    def beside(self, columns: Floats, x: Floats) -> Floats:
-        """Those `columns`, and then the ones derived from the same rows of `x`."""
-        return np.hstack([columns, x @ self.weights]) if self.weights.size else columns
-
 
 def _can_regress(rows: int, columns: int) -> bool:
     return 1 < columns <= min(MOST_COLUMNS, rows / ROWS_PER_COLUMN)

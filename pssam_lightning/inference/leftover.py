@@ -42,7 +42,7 @@ def leftover_confounding(sample: Sample, residuals: Floats, weights: Floats, se:
     target = standardised(residuals)
     signs = standardised(weights).sum(1)
     derived = Derived.of(sample)
-    x = derived.beside(sample.x, sample.x)
+    x = np.hstack([sample.x, sample.x @ derived.weights])
     sources = np.r_[np.arange(sample.x.shape[1]), derived.sources]
     scan = Scan(x, np.column_stack([target, signs]), sample.t, sample.cluster)
     # A pure interaction has no trend along its columns, but they widen the residuals.

@@ -43,8 +43,8 @@ class Curve:
         return (self.column,)
 
     def features(self, x: Floats) -> sparse.csr_array:
-        """A linear spline of the ranks, with a knot at each bin's edge."""
-        values = x[:, self.column]
+        """From its own `columns`: a linear spline of the ranks, with a knot at each bin's edge."""
+        values = x[:, 0]
         if self.bins is None:
             return one_hot(np.unique(values, return_inverse=True)[1])
         share, knot = np.modf((rankdata(values) - 0.5) / len(values) * self.bins)
@@ -59,7 +59,8 @@ class Product:
     columns: tuple[int, int]
 
     def features(self, x: Floats) -> sparse.csr_array:
-        return sparse.csr_array(standardised(x[:, self.columns]).prod(1, keepdims=True))
+        """From its own `columns`."""
+        return sparse.csr_array(standardised(x).prod(1, keepdims=True))
 
 
 Pattern = Curve | Product

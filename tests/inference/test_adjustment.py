@@ -107,7 +107,7 @@ def test_departures_are_the_residuals_of_collinear_columns_and_never_rounding(se
     x = rng.normal(size=(500, 7)) * rng.lognormal(size=7) + rng.normal(size=7)
     assert not Derived.of(Sample(x, np.arange(500) % 2)).weights.size
     x[:, 1], x[:, 4] = x[:, 0] + 0.3 * x[:, 0].std() * rng.normal(size=500), x[:, 2] - 2 * x[:, 3]
-    departures = Derived.of(Sample(x.astype(np.float32), np.arange(500) % 2)).beside(x[:, :0], x)
+    departures = x @ Derived.of(Sample(x.astype(np.float32), np.arange(500) % 2)).weights
     assert departures.shape[1] == 2
     for column in (0, 1):
         others = np.column_stack([np.ones(500), np.delete(x, column, 1)])
