@@ -41,11 +41,11 @@ def fit_seconds(one: Benchmark) -> float:
 
 def grf(args: Namespace) -> Lines:
     """The two take turns on each cohort, since a shared machine's speed drifts."""
-    for rows, covariates, count in ((1500, 18, 7), (1500, 40, 7), (20_000, 18, 1)):
+    for rows, covariates, count, repeats in ((1500, 18, 7, 1), (1500, 40, 7, 1), (20_000, 18, 1, 3)):
         cohorts, seconds = Benchmark.simulate("smooth", rows, count, covariates, FIRST_SEED), []
         for one in (cohorts.part(place, place + 1) for place in range(count)):
             forest.run_forest(args.rscript, [one], CORES)
-            fits = [fit_seconds(one) for _ in range(3 if count == 1 else 1)]
+            fits = [fit_seconds(one) for _ in range(repeats)]
             seconds.append((np.median(fits), np.load(one.cached("grf"))["seconds"][0]))
         ours, theirs = np.median(seconds, axis=0).tolist()
         yield beside(f"{rows:,} rows of {covariates} covariates", ours, "grf", theirs)

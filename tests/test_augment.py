@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -9,6 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from pssam_lightning import Balancer, pipeline
 from pssam_lightning.analysis.findings import analyse
+from pssam_lightning.augment.synthesis import labelled_for_export
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
 from pssam_lightning.data.datasets.mlst import MLSTDataModule
@@ -74,6 +76,19 @@ def test_auto_keeps_its_fit_to_the_real_rows_unless_it_is_told_to_label_for_itse
     assert (refitted.first.outcomes != plain.first.outcomes).any()
     assert default.first.balanced.synthetic.observed.all()
     assert "only to make the balanced table" in analyse(default).methods
+
+
+def test_a_large_tables_synthetic_rows_are_each_labelled_by_one_fold(table, quick, monkeypatch):
+    monkeypatch.setattr("pssam_lightning.augment.synthesis.SHARED_FROM_ROWS", 300)
+    fit = pipeline.run(table(300), quick(Augment("copy", labeller="self", resume=False, fresh=1))).first
+    made = labelled_for_export(fit.balanced, fit.model)
+    x, y = torch.from_numpy(made.distinct).expand(3, -1, -1), fit.replicate.train.y
+    chances, rows = fit.model.propensity.predict(x), np.arange(x.shape[1])
+    fold = np.repeat(range(3), list(map(len, np.array_split(rows, 3))))
+    outcomes = fit.model.outcome.predict(x, chances).numpy()[fold, rows].clip(y.min(), y.max())
+    own = made.synthetic.take(rows)
+    np.testing.assert_allclose(own.propensity, chances.numpy()[fold, rows], atol=1e-5)
+    np.testing.assert_allclose(own.y, outcomes[rows, own.t], atol=1e-4)
 
 
 class Products(BuiltInDataModule):

@@ -208,9 +208,9 @@ def _augmentation(fit: Fit) -> list[str]:
     if fit.balanced.fresh:
         parts.append("Further such rows, from where the arms overlap, were added to every arm alike.")
     if fit.outcomes is not None:
-        own, outdid = settings.labeller is settings.model, fit.taught is False
-        labeller = "the outcome model" if own or outdid else settings.labeller.describe()
-        rows = "the real rows" if augment.label_from == "all" or outdid else "the matched real rows"
+        own = settings.labeller is settings.model or fit.taught is False
+        labeller = "the outcome model" if own else settings.labeller.describe()
+        rows = "the real rows" if augment.label_from == "all" else "the matched real rows"
         use = "train the final outcome model" if was_augmented(fit) else "make the balanced table"
         parts.append(
             f"Their outcomes were predicted by {labeller}, fitted on {rows}. They served only to {use}, "

@@ -36,9 +36,9 @@ class Regression:
         gram = design.gram(weight)
         gram += weight.mean() * np.diag(np.r_[np.full(self.features, RIDGE), np.full(self.arms, 1e-9)])
         self.way = self._way(design, gram, totals / member.sum())
-        self.shared, self.slopes = design, one_hot(t)[:, 1:].multiply(self.way[:, None]).tocsr()
-        whole = design.beside(self.slopes)  # not kept, since each population would hold a copy
-        border = whole.totals(weight[:, None] * self.slopes.toarray())
+        self.design, self.own_ways = design, one_hot(t)[:, 1:].multiply(self.way[:, None]).tocsr()
+        whole = self._whole()
+        border = whole.totals(weight[:, None] * self.own_ways.toarray())
         border[design.width :] += OWN_RIDGE * weight.mean() * np.eye(self.arms - 1)
         gram = np.block([[gram, border[: design.width]], [border.T]])
         self.inverse = solve(gram, np.eye(len(gram)), assume_a="pos")
@@ -47,6 +47,10 @@ class Regression:
         targets = np.vstack([shared, member.sum() * own, member @ self.way * own[1:]])
         # [row, arm]: what a unit of each row's outcome adds to each arm's total over the population
         self.residual_weights = weight[:, None] * whole.times(self.inverse @ targets)
+
+    def _whole(self) -> Basis:
+        """The design with the arms' own columns. It isn't kept, since each population would hold a copy."""
+        return self.design.beside(self.own_ways)
 
     def _way(self, design: Basis, gram: Floats, population: Floats) -> Floats:
         """Each row's place along the direction in which the weighted rows' means miss the population's."""
@@ -58,7 +62,7 @@ class Regression:
         return standardised(design.times(direction * shared)).astype(np.float32)
 
     def adjust(self, values: Floats) -> Adjusted:
-        design = self.shared.beside(self.slopes)
+        design = self._whole()
         coefficients = self.inverse @ design.totals(self.weight * values)
         _, levels, slopes = np.split(coefficients, [self.features, self.features + self.arms])
         fitted, by_arm = design.times(coefficients), levels + self.way[:, None] * np.r_[0, slopes]

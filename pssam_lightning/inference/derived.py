@@ -26,9 +26,11 @@ class Derived(NamedTuple):
         x, low, high = sample.x, sample.x.min(0), sample.x.max(0)
         flags = (low == 0) & (high == 1)  # a missing one lies between
         sources, departures = _departures(x, (low < high) & ~flags)
-        count = [flags] if flags.sum() >= FEWEST_FLAGS else []
-        points = _points(sample) * flags if count else flags
-        score = [points] if np.count_nonzero(points) >= FEWEST_FLAGS and (points != flags).any() else []
+        count, score = [], []
+        if flags.sum() >= FEWEST_FLAGS:
+            count, points = [flags], _points(sample) * flags
+            if np.count_nonzero(points) >= FEWEST_FLAGS and (points != flags).any():
+                score = [points]
         return cls(np.column_stack([departures, *count, *score]).astype(x.dtype), sources, bool(score))
 
 
