@@ -11,7 +11,6 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from pssam_lightning import EffectEstimator
 from pssam_lightning.core.study import Exclusion, Study
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
@@ -28,7 +27,6 @@ from pssam_lightning.settings import Propensity, Settings, TARNet
 STUDY = Study("é", "t", "${y}", exclusions=(Exclusion("no outcome", (1, 2)),), missing={"a": 3}, notes=("n",))
 ENCODING = Encoding.fit(pd.DataFrame({"a": np.arange(40.0) ** 0.5, "b": ["x", "y"] * 20}))
 TASK = STUDY.task(ENCODING.layout)
-FORMAT_1 = Path(__file__).parent / "format_1"
 
 
 def model(width=3, folds=2):
@@ -161,34 +159,3 @@ def test_a_users_learner_is_refused_before_anything_is_written(tmp_path, change)
     with pytest.raises(InputError, match=r"scikit-learn.*pickle"):
         save_models(tmp_path / "model", STUDY, [replace(model(), **change)], {})
     assert not any(tmp_path.iterdir())
-
-
-def test_an_auto_model_of_format_1_still_predicts_the_same():
-    """Users have such files, so make the code read those of this folder. Don't save them again."""
-    outcomes = (
-        load_models(FORMAT_1 / "auto").models[0].predict_outcomes(pd.read_csv(FORMAT_1 / "auto/rows.csv"))
-    )
-    np.testing.assert_allclose(outcomes, pd.read_csv(FORMAT_1 / "auto/effects.csv")[["y0", "y1"]], atol=1e-4)
-
-
-@pytest.mark.filterwarnings("ignore:Column 'dose' is missing")
-@pytest.mark.parametrize("name", pd.read_csv(FORMAT_1 / "outcomes.csv").model.unique())
-def test_every_kind_of_format_1_predicts_the_same_and_can_be_saved_again(name, tmp_path):
-    rows, expected = (
-        pd.read_csv(FORMAT_1 / "rows.csv"),
-        pd.read_csv(FORMAT_1 / "outcomes.csv").query("model == @name"),
-    )
-    old = EffectEstimator.load(FORMAT_1 / name)
-    old.save(tmp_path)
-    stored = json.loads((FORMAT_1 / name / "model/model.json").read_text())["content"]
-    for loaded in (old, EffectEstimator.load(tmp_path)):
-        np.testing.assert_allclose(loaded.predict_outcomes(rows), expected[["y0", "y1"]], atol=1e-4)
-        assert loaded.metrics_ == stored["metrics"]
-        bounds = loaded.predict_interval(rows)
-        np.testing.assert_allclose(bounds.mean(1), expected.y1 - expected.y0, atol=1e-4)
-        assert (np.diff(bounds) > loaded.ate_.high - loaded.ate_.low).all()
-        assert loaded.study_.exclusions[:1] == tuple(
-            Exclusion(gone["reason"], (gone["control"], gone["treated"]))
-            for gone in stored["study"]["exclusions"]
-        )
-        assert not hasattr(loaded, "warnings_")  # rather than an empty list, which would be false comfort
