@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+lazy import torch
 
 from benchmarks import forest
 from benchmarks.cohorts import KINDS
 from benchmarks.sets import FIRST_SEED, Benchmark, parser, run_peer
 from benchmarks.tables import publish
+lazy from benchmarks import ours
+lazy from pssam_lightning.nn.metrics import ATTError, PolicyRisk
 
 OURS = ("auto+pssam", "auto+none", "tarnet+pssam", "tarnet+none")  # the default first
 SLOW_PEERS = ("grf", "causal_forest", "bcf", "catenets")
@@ -94,10 +97,6 @@ def pehe_table(sets: list[Benchmark]) -> pd.DataFrame:
 
 
 def jobs_table(jobs: Benchmark) -> pd.DataFrame:
-    import torch
-
-    from pssam_lightning.nn.metrics import ATTError, PolicyRisk
-
     t, y, trial = (np.concatenate([jobs.train[key], jobs.test[key]])[:, 0] for key in ("t", "yf", "e"))
     att = y[t == 1].mean() - y[(t == 0) & (trial == 1)].mean()
     methods = cached_effects(jobs)
@@ -147,8 +146,6 @@ def main() -> None:
         if method in PEERS:
             run_peer(args.peers, method, missing)
             continue
-        from benchmarks import ours
-
         for one in sets if args.refresh else missing:
             ours.run(method, one, ours.effects, one.cached(method))
 

@@ -7,6 +7,7 @@ from benchmarks.cohorts import KINDS
 from benchmarks.confounders import CONFOUNDERS
 from benchmarks.sets import Benchmark, parser, run_peer
 from benchmarks.tables import publish
+lazy from benchmarks import ours
 
 COHORTS_PER_KIND = 45
 FIRST_SEED = 5000  # of those; lower ones have shaped the estimate
@@ -66,8 +67,6 @@ def main() -> None:
         run_peer(args.peers, peer, [one for one in chosen if not one.cached(peer).exists()])
     for benchmark in chosen:
         if args.refresh or not benchmark.cached(f"{method}-estimates").exists():
-            from benchmarks import ours
-
             ours.run(method, benchmark, ours.estimates, benchmark.cached(f"{method}-estimates"))
 
     if len(cohorts := cached(general, args.model)):

@@ -30,7 +30,7 @@ class Benchmark:
     labelled: bool = False  # the first covariate is a category's code
 
     @classmethod
-    def load(cls, folder: Path, name: str) -> "Benchmark":
+    def load(cls, folder: Path, name: str) -> Benchmark:
         return cls(name, *(dict(np.load(folder / f"{name}.{part}.npz")) for part in ("train", "test")))
 
     @classmethod
@@ -42,7 +42,7 @@ class Benchmark:
         covariates: int = 15,
         first: int = FIRST_SEED,
         variation: float = 1,
-    ) -> "Benchmark":
+    ) -> Benchmark:
         draws = [cohorts.draw(kind, rows, first + i, covariates, variation) for i in range(count)]
 
         def stack(field: str) -> np.ndarray:
@@ -53,7 +53,7 @@ class Benchmark:
         return cls(f"{kind}-{rows}", train, {"x": stack("x_test"), "mu0": 0 * effect, "mu1": effect})
 
     @classmethod
-    def confounded(cls, kind: str, count: int) -> "Benchmark":
+    def confounded(cls, kind: str, count: int) -> Benchmark:
         draws = [confounders.draw(kind, FIRST_SEED + i) for i in range(count)]
         x, t, y = (np.stack(arrays, axis=-1) for arrays in zip(*draws, strict=True))
         train = {"x": x.astype(np.float32), "t": t, "yf": y, "mu0": 0 * y, "mu1": 0 * y}
@@ -63,7 +63,7 @@ class Benchmark:
     def count(self) -> int:
         return self.train["t"].shape[-1]
 
-    def part(self, start: int, stop: int | None) -> "Benchmark":
+    def part(self, start: int, stop: int | None) -> Benchmark:
         train, test = (
             {key: values[..., start:stop] for key, values in half.items() if values.ndim > 1}
             for half in (self.train, self.test)

@@ -100,7 +100,7 @@ def beside_grf(ours: pd.DataFrame, sets: Sequence[Benchmark]) -> pd.DataFrame:
     for one in sets:
         effects, variances = (np.asarray(one.answers(method)) for method in ("grf", "grf-variances"))
         margins, truth = ndtri(0.975) * np.sqrt(variances), one.test["mu1"] - one.test["mu0"]
-        theirs += map(interval_scores, (effects - margins).T, (effects + margins).T, truth.T)
+        theirs += map(interval_scores, (effects - margins).T, (effects + margins).T, truth.T, strict=True)
     table = pd.DataFrame(theirs, columns=["grf covered, %", "grf's score"])
     table.insert(0, "Covered, %", ours.covered)
     table.insert(2, "Interval score", ours.score)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
+lazy from matplotlib.figure import Figure
 
 from pssam_lightning import pipeline
 from pssam_lightning.analysis.findings import Findings, analyse, warnings_of
@@ -33,9 +34,9 @@ from pssam_lightning.runs import export, storage
 from pssam_lightning.runs.logs import log_scores
 from pssam_lightning.settings import FRESH, Augment, Matching, Policy, Propensity, Report, Settings, Trainer
 from pssam_lightning.settings.models import model_settings
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from pssam_lightning.report import charts_of, render, write_word
+lazy from pssam_lightning.report.page import render_summary
+lazy from pssam_lightning.report.tables import table_one
 
 
 class HoldsNoRowsError(InputError, AttributeError):
@@ -133,8 +134,6 @@ class _Method(BaseEstimator):
 
     def report(self, path: str | PathLike[str], labels: dict[str, str] | None = None) -> None:
         """Writes the page, or the Word file if `path` ends in .docx. `labels` add to those of the fit."""
-        from pssam_lightning.report import charts_of, render, write_word
-
         findings, path = self._findings(labels), Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix.lower() == ".docx":
@@ -144,10 +143,8 @@ class _Method(BaseEstimator):
 
     def figures(
         self, folder: str | PathLike[str] | None = None, labels: dict[str, str] | None = None
-    ) -> dict[str, "Figure"]:
+    ) -> dict[str, Figure]:
         """The report's charts by name. With a `folder`, each is also saved there as SVG and PNG."""
-        from pssam_lightning.report import charts_of
-
         charts = charts_of(self._findings(labels))
         if folder is not None:
             for chart in charts:
@@ -156,8 +153,6 @@ class _Method(BaseEstimator):
 
     def table_one(self, labels: dict[str, str] | None = None) -> pd.DataFrame:
         """As the report prints it."""
-        from pssam_lightning.report.tables import table_one
-
         return table_one(self._findings(labels)).frame()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
@@ -169,8 +164,6 @@ class _Method(BaseEstimator):
     def _repr_html_inner(self) -> str:
         if not hasattr(self, "metrics_"):
             return super()._repr_html_inner()
-        from pssam_lightning.report.page import render_summary
-
         return render_summary(self.study_, self.metrics_, self._warnings or ())
 
     @property

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 from pssam_lightning.settings import Augment, Propensity, Settings, TARNet, Trainer
+lazy from pssam_lightning.data.datasets.table import TableDataModule
 
 
 def pytest_collection_finish():
@@ -53,7 +54,6 @@ def cohort():
 @pytest.fixture(scope="session")
 def table(cohort):
     """Makes a DataModule of such a cohort."""
-    from pssam_lightning.data.datasets.table import TableDataModule
 
     def make(*args, **options):
         data = TableDataModule.from_arrays(*cohort(*args, **options)[:3])

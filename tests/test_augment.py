@@ -145,7 +145,7 @@ def test_fresh_rows_from_a_strong_labeller_halve_a_trees_error_and_beat_copies(c
 def test_fresh_rows_stand_under_every_arm_where_the_arms_overlap(cohort):
     X, y, t, _ = cohort(1200)
     t = t * (1 + X.index % 2) * (X.site != "west")
-    options = {"propensity": LogisticRegression(C=100), "folds": 3}
+    options = {"propensity": LogisticRegression(alpha=0.01), "folds": 3}
     balancer = Balancer(TARNet(steps=30), Augment(labeller="pursuit", fresh=2, steps=10), **options)
     with pytest.warns(UserWarning):
         table = balancer.fit_resample(X, y.clip(8, 14), treatment=t, control=0, allow_leaks=["site"])

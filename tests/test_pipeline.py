@@ -102,7 +102,7 @@ def test_a_large_table_trains_on_mini_batches(cohort, table, quick, monkeypatch)
 
 def test_one_wild_outcome_does_not_steer_the_model(cohort, quick):
     X, y, t, effect = cohort(500)
-    y = np.append(1e5, y[1:])
+    y = np.append([1e5], y[1:])
     result = pipeline.run(TableDataModule.from_arrays(X, y, t), quick("none", model=small("auto")))
     assert np.abs(np.diff(result.models[0].predict_outcomes(X))[:, 0] - effect).mean() < 0.7
 

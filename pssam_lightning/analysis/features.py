@@ -26,7 +26,7 @@ class Features:
     scale: Floats
 
     @classmethod
-    def of(cls, encoding: Encoding) -> "Features":
+    def of(cls, encoding: Encoding) -> Features:
         names, centre, scale = list(encoding.layout.names), encoding.centre, encoding.scale
         numeric = np.isin(np.arange(len(names)), encoding.layout.numeric)
         for feature in np.flatnonzero(~numeric & ((centre != 0) | (scale != 1))):
@@ -58,10 +58,10 @@ def _number_groups(values: Floats) -> tuple[Ints, list[str]]:
     seen = values[~np.isnan(values)]
     cuts = np.unique(seen)
     if len(cuts) <= FEW_VALUES:
-        names = list(map(cells.briefly, cuts))
+        names = list(map(cells.briefly, cuts.tolist()))
     else:
         cuts = np.unique(np.minimum(np.quantile(seen, [0.25, 0.5, 0.75], method="lower"), cuts[-2]))
-        edges = [measured(cut, 10) if 1000 <= abs(cut) < 1e12 else f"{cut:.4g}" for cut in cuts]
+        edges = [measured(cut, 10) if 1000 <= abs(cut) < 1e12 else f"{cut:.4g}" for cut in cuts.tolist()]
         middle = [f"over {edges[i - 1]} to {edges[i]}" for i in range(1, len(edges))]
         names = [f"up to {edges[0]}", *middle, f"over {edges[-1]}"]
     return np.where(np.isnan(values), -1, np.searchsorted(cuts, values)), names

@@ -109,7 +109,7 @@ def _losses(fit: Fit) -> dict[str, float]:
     """Without cross-fitting, only the rows that were kept for validation are out of sample."""
     assert fit.outcomes is not None
     real, settings = fit.replicate.train, fit.model.settings
-    held_out = (
+    held_out: np.ndarray = (
         fit.folds if fit.folds is not None else fold_of(real, settings.seed, fit.replicate.number, 1) == 0
     )
     reference = losses.reference_outcomes(real, fit.support.arms, held_out)

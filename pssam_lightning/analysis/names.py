@@ -18,7 +18,7 @@ class Names:
     levels: dict[tuple[str, str], str]  # by column and value
 
     @classmethod
-    def of(cls, study: Study, encoding: Encoding, labels: Mapping[str, str]) -> "Names":
+    def of(cls, study: Study, encoding: Encoding, labels: Mapping[str, str]) -> Names:
         """`labels` is `report.labels`. Each key is a column, or a column and a value as in sex=1."""
         values = _values(study, encoding)
         variables = {

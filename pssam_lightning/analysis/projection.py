@@ -46,7 +46,7 @@ def projection_table(fit: Fit, names: Sequence[str], arm: int) -> pd.DataFrame:
     if (crossfit := fit.crossfit) is None:
         raise InputError("A projection needs cross-fitting, and this fit had folds=1. Fit with 2 or more.")
     (features, design), units = projection_design(fit.replicate, names), Features.of(fit.replicate.encoding)
-    terms = np.diag(np.append(1, 1 / units.scale[features]))
+    terms = np.diag(np.append([1], 1 / units.scale[features]))
     terms[0, 1:] = -units.centre[features] / units.scale[features]
     scores = crossfit.scores(crossfit.widest)
     found = project(scores, scores.against_control(arm), design, terms)

@@ -35,7 +35,7 @@ def _unmatched(matched: Matched, encoding: Encoding) -> list[Group]:
         signed[fold.train] = np.where(fold.labels()[1] == matches.focal, -1, 1) * matches.weights(fold.weight)
         count, arms = len(own.train), np.delete(np.arange(matched.arms), matches.other)
         groups.append(
-            Group(matched, encoding, own, count, total / count, arms, signed @ fold.sample.x / total)
+            Group(matched, encoding, own, count, float(total / count), arms, signed @ fold.sample.x / total)
         )
     return groups
 

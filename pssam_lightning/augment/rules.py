@@ -40,7 +40,7 @@ class Rules:
     limits: Floats
 
     @classmethod
-    def of(cls, real: Floats, encoding: Encoding) -> "Rules":
+    def of(cls, real: Floats, encoding: Encoding) -> Rules:
         real = real[:: -(-len(real) // MOST_ROWS)]
         features = _searched(real)
         x, layout = _with_gaps(real, features, encoding), encoding.layout
@@ -101,7 +101,7 @@ def _searched(real: Floats) -> Ints:
     x = real[:500, varied]
     z = (x - x.mean(0)) / x.std(0).clip(1e-6)
     links = np.abs(np.einsum("ij,ij->j", z[:, 1:], z[:, :-1]))
-    strength = np.maximum(np.append(links, 0), np.append(0, links))
+    strength = np.maximum(np.append(links, [0]), np.append([0], links))
     return varied[np.sort(np.argsort(-strength, kind="stable")[:MOST_FEATURES])]
 
 
@@ -180,9 +180,9 @@ def _totals(x: Floats, features: Ints) -> Iterator[Limit]:
     rank = np.sum(np.abs(triangle.diagonal()) > ROUNDING**3)
     for total, parts in enumerate(solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]).T, rank):
         used = np.flatnonzero(np.abs(parts) > ROUNDING)
-        places = order[np.append(used, total)]
+        places = order[np.append(used, [total])]
         for sign in (1, -1):
-            yield _sum_of(x, features[places], sign * np.append(parts[used], -1) / spread[places])
+            yield _sum_of(x, features[places], sign * np.append(parts[used], [-1]) / spread[places])
 
 
 def _orderings(x: Floats, numeric: Ints, scale: Floats, centre: Floats, evidence: float) -> Iterator[Limit]:

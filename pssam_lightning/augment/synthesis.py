@@ -65,7 +65,7 @@ def _under_arms(group: Group, x: Floats) -> Sample:
 
 def _with_rows(matched: Matched, groups: list[Group], xs: list[Floats], tolerance: float | None) -> Matched:
     """The exported table is balanced before the fresh rows are added, since they would only dilute a gap."""
-    made, missing = list(map(_under_arms, groups, xs)), groups[0].encoding.layout.missing
+    made, missing = list(map(_under_arms, groups, xs, strict=True)), groups[0].encoding.layout.missing
     fresh = [made.pop()] if groups[-1].fresh else []
     partners, weight = Sample.join(made), matched.weight
     if matched.whole and tolerance is not None:
@@ -82,7 +82,7 @@ class Trained:
     labeller: Fitted
     taught: list[bool] | None = None  # by replicate, where the default labeller had to earn its place
 
-    def of(self, place: int) -> "Trained":
+    def of(self, place: int) -> Trained:
         """For one replicate, whose model may have outdone the labeller."""
         if self.unaugmented is None or self.taught is None or self.taught[place]:
             return self

@@ -10,11 +10,14 @@ from pssam_lightning.cli.command import escaping, execute
 from pssam_lightning.cli.plugins import build
 from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.cli.schemas import Evaluate
-from pssam_lightning.cli.startup import heavy_imports
+from pssam_lightning.cli.startup import import_pipeline
 from pssam_lightning.errors import InputError
 from pssam_lightning.runs.config import existing_file
 from pssam_lightning.runs.folder import PLAN, finished
 from pssam_lightning.runs.plan import finished_jobs, refuse_taken
+lazy from pssam_lightning.cli.terminal import show_comparison, show_run
+lazy from pssam_lightning.runs import reuse
+lazy from pssam_lightning.runs.spreadsheet import write_csv
 
 
 def main() -> int:
@@ -40,11 +43,7 @@ def evaluate(config: DictConfig) -> None:
 
 
 def _use(run: Path, data: Path | None, out: Path | None, options: Evaluate) -> None:
-    with heavy_imports():
-        from pssam_lightning.cli.terminal import show_run
-        from pssam_lightning.runs import reuse
-        from pssam_lightning.runs.spreadsheet import write_csv
-
+    import_pipeline()
     if options.trust:  # never otherwise: the working folder may be a run from somebody else
         sys.path.append(str(Path.cwd()))
     if data is None:
@@ -68,7 +67,5 @@ def _compare(sweep: Path, out: Path | None, baseline: str | None) -> int:
         raise InputError(f"{sweep} holds no finished run and no sweep. A saved model needs data= and out=.")
     if out is not None:
         refuse_taken(out, "out=")
-
-    from pssam_lightning.cli.terminal import show_comparison
 
     return show_comparison(sweep, out or (sweep if planned else None), baseline)

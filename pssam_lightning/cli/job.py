@@ -10,9 +10,12 @@ from omegaconf import DictConfig, OmegaConf
 from pssam_lightning.cli.plugins import build, build_logger
 from pssam_lightning.cli.quiet import quiet_libraries
 from pssam_lightning.cli.repeat import command
-from pssam_lightning.cli.startup import heavy_imports
+from pssam_lightning.cli.startup import import_pipeline
 from pssam_lightning.runs.config import Config, dataset_of, settings_of, with_absolute_paths
 from pssam_lightning.runs.folder import Summary, new_run, read_metrics
+lazy from pssam_lightning.data.datasets.catalogue import datamodule
+lazy from pssam_lightning.runs.logs import Columns
+lazy from pssam_lightning.runs.results import train_and_write
 
 NOT_SAVED = ("hydra", "objective", "baseline")  # they say what to do with results
 
@@ -36,11 +39,7 @@ def run_job(
 ) -> float | None:
     """In a sweep, `name` tells the job from the others, whose configs are `sweep`."""
     with new_run(folder) as staging, quiet_libraries():
-        with heavy_imports():
-            from pssam_lightning.data.datasets.catalogue import datamodule
-            from pssam_lightning.runs.logs import Columns
-            from pssam_lightning.runs.results import train_and_write
-
+        import_pipeline()
         live = build({**config, "logger": None})
         data, settings = datamodule(dataset_of(live)), settings_of(live)
         logger = build_logger(config.get("logger"), staging, name)

@@ -3,19 +3,16 @@
 import atexit
 import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from importlib import import_module
 
 
-@contextmanager
-def heavy_imports() -> Iterator[None]:
+def import_pipeline() -> None:
     """Modules live until the process ends, so no collection before then need search them."""
     if "torch" in sys.modules:
-        yield
         return
     gc.disable()
     try:
-        yield
+        import_module("pssam_lightning.pipeline")
         gc.freeze()
         atexit.register(gc.unfreeze)  # or triton, which a CUDA build of torch imports, reports leaks
     finally:

@@ -20,6 +20,7 @@ from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.errors import HydraException
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
+lazy from joblib import effective_n_jobs
 
 from pssam_lightning.cli.command import UNTIL_EXIT
 from pssam_lightning.cli.job import plain_config, run_job
@@ -29,6 +30,7 @@ from pssam_lightning.runs import plan
 from pssam_lightning.runs.baseline import Baseline
 from pssam_lightning.runs.config import Config, checked, without_unused_plugins
 from pssam_lightning.runs.folder import finished
+lazy from pssam_lightning.cli.terminal import show_comparison
 
 LAUNCHER = "hydra_plugins.pssam_lightning_launcher.ResumingLauncher"
 
@@ -42,8 +44,6 @@ def start(config: DictConfig) -> None:
 
 
 def finish(config: DictConfig) -> int:
-    from pssam_lightning.cli.terminal import show_comparison
-
     folder = Path(config.hydra.sweep.dir)
     status = show_comparison(folder, folder, config.baseline, config.objective)
     if config.objective is not None and (values := plan.objectives(folder, config.objective)):
@@ -159,8 +159,6 @@ def _work(
 def _side_by_side(launcher: DictConfig, jobs: int) -> int:
     """How many of a batch's jobs run on this machine at once."""
     if launcher._target_.endswith(".JoblibLauncher"):
-        from joblib import effective_n_jobs
-
         return min(jobs, effective_n_jobs(launcher.n_jobs))
     return jobs if launcher._target_.endswith(".LocalLauncher") else 1
 

@@ -19,6 +19,8 @@ from pssam_lightning.cli.overrides import escape
 from pssam_lightning.runs.config import checked
 from pssam_lightning.runs.folder import RESUME, locked, made, read_metrics
 from pssam_lightning.runs.plan import check_objective
+lazy from pssam_lightning.cli.terminal import show_run
+lazy from pssam_lightning.runs.scores import read_scores
 
 
 def main() -> int:
@@ -35,9 +37,6 @@ def train(composed: DictConfig) -> float | None:
         if any((folder / RESUME).rglob("*.ckpt")):
             interrupt.add_note(f"To resume, repeat the command with {shlex.quote(f'hydra.run.dir={folder}')}")
         raise
-
-    from pssam_lightning.cli.terminal import show_run
-    from pssam_lightning.runs.scores import read_scores
 
     show_run(folder, read_scores(folder))
     print(f"Results are in {folder}")

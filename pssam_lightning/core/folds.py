@@ -59,13 +59,13 @@ class Fold:
     def validation(self) -> Sample:
         return self.sample.take(at_most(self.held_out, VALIDATION_ROWS, self.rng("held out")))
 
-    def observed(self) -> "Fold":
+    def observed(self) -> Fold:
         """Without the rows whose outcome is lost."""
         known = self.sample.observed
         train, held_out = known[self.train], self.held_out[known[self.held_out]]
         return replace(self, train=self.train[train], weight=self.weight[train], held_out=held_out)
 
-    def changed(self, **columns: np.ndarray | None) -> "Fold":
+    def changed(self, **columns: np.ndarray | None) -> Fold:
         """With other columns for its real rows."""
         return replace(self, sample=replace(self.sample, **columns))  # type: ignore[arg-type]
 

@@ -76,7 +76,7 @@ class Outcome(ABC):
         """The table's columns that hold it, each with its labels."""
         return {name: self.classes}
 
-    def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> "Outcome":
+    def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> Outcome:
         """With other words for its columns and its labels."""
         return self
 
@@ -184,5 +184,5 @@ class Binary(Outcome):
     def classes(self) -> tuple[str, ...]:
         return self.no_event, self.event
 
-    def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> "Binary":
+    def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> Binary:
         return Binary(label(self.event), label(self.no_event))

@@ -56,11 +56,11 @@ class Sample:
         columns = {entry.name: getattr(self, entry.name) for entry in fields(Sample)}
         return {name: column for name, column in columns.items() if column is not None and name != "strata"}
 
-    def take(self, rows: Ints | Flags | slice) -> "Sample":
+    def take(self, rows: Ints | Flags | slice) -> Sample:
         return Sample(**{name: column[rows] for name, column in self._columns().items()}, strata=self.strata)
 
     @staticmethod
-    def join(samples: Sequence["Sample"]) -> "Sample":
+    def join(samples: Sequence[Sample]) -> Sample:
         """One after another, with the fields that all of them have."""
         parts = [sample._columns() for sample in samples]
         shared = set.intersection(*map(set, parts))

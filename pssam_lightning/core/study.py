@@ -33,7 +33,7 @@ class Task:
         return asdict(self) | {"outcome": self.outcome.to_dict()}
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Task":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Task:
         return cls(Layout(**saved["layout"]), _outcome(saved["outcome"]), saved["arms"])
 
 
@@ -118,7 +118,7 @@ class Study:
         return asdict(self) | {"kind": self.kind.to_dict()}
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Study":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Study:
         values = _with_tuples(saved)
         values["exclusions"] = tuple(Exclusion(**_with_tuples(gone)) for gone in saved["exclusions"])
         values["kind"], values["design"] = _outcome(saved["kind"]), Design(**saved["design"])

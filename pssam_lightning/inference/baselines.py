@@ -61,7 +61,7 @@ def _local_variance(y: Floats, score: Floats, groups: Ints) -> Floats:
     sizes = np.bincount(run)
     means = np.bincount(run, y) / sizes
     gaps = np.where(np.diff(groups[opens]) == 0, np.diff(score[opens]), np.finfo(float).max)
-    nearest = np.where(np.append(np.inf, gaps)[run] <= np.append(gaps, np.inf)[run], run - 1, run + 1)
+    nearest = np.where(np.append([np.inf], gaps)[run] <= np.append(gaps, [np.inf])[run], run - 1, run + 1)
     tied = sizes[run] > 1
     partner = np.where(tied, run, nearest)
     variance = np.empty(len(y))

@@ -33,7 +33,7 @@ class Basis:
     sparse: sparse.csr_array
 
     @classmethod
-    def of(cls, x: Floats) -> "Basis":
+    def of(cls, x: Floats) -> Basis:
         thin = np.count_nonzero(x, axis=0) < SPARSE * len(x)
         return cls(x[:, ~thin] if thin.any() else x, sparse.csr_array(x[:, thin], dtype=np.float32))
 
@@ -44,10 +44,10 @@ class Basis:
     def width(self) -> int:
         return int(self.dense.shape[1] + self.sparse.shape[1])
 
-    def take(self, rows: Ints | Flags) -> "Basis":
+    def take(self, rows: Ints | Flags) -> Basis:
         return Basis(self.dense[rows], self.sparse[rows])
 
-    def beside(self, *features: sparse.csr_array) -> "Basis":
+    def beside(self, *features: sparse.csr_array) -> Basis:
         return Basis(self.dense, sparse.hstack([self.sparse, *features], "csr", np.float32))
 
     def _blocks(self, width: int = 0) -> Iterator[tuple[slice, Floats]]:

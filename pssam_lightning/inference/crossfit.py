@@ -28,7 +28,7 @@ class CrossFit(Support):
     observation: Floats | None = None  # the chance that each row's outcome is observed, if any is lost
     each_fold: Floats | None = None  # [fold, row, arm]: every fold's predictions of the `scan_rows`
 
-    def with_outcomes(self, outcomes: Floats, each_fold: Floats | None, **changes: Any) -> "CrossFit":
+    def with_outcomes(self, outcomes: Floats, each_fold: Floats | None, **changes: Any) -> CrossFit:
         """By another outcome model. The weights, which are the costly part, are shared."""
         other = replace(self, outcomes=outcomes, each_fold=each_fold, **changes)
         vars(other).update(_weights=self._weights, _regressions=self._regressions, _design=self._design)

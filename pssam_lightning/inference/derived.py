@@ -22,7 +22,7 @@ class Derived(NamedTuple):
     scored: bool  # whether there is a score, which alone depends on the outcome
 
     @classmethod
-    def of(cls, sample: Sample) -> "Derived":
+    def of(cls, sample: Sample) -> Derived:
         x, low, high = sample.x, sample.x.min(0), sample.x.max(0)
         flags = (low == 0) & (high == 1)  # a missing one lies between
         sources, departures = _departures(x, (low < high) & ~flags)
@@ -43,7 +43,7 @@ def _departures(x: Floats, numeric: Flags) -> tuple[Ints, Floats]:
 
     A penalised model can't reach so faint a direction.
     """
-    if not _can_regress(len(x), numeric.sum()):
+    if not _can_regress(len(x), int(numeric.sum())):
         return np.arange(0), np.zeros((x.shape[1], 0))
     correlations: np.ndarray = np.atleast_2d(np.corrcoef(x[:, numeric].T))
     precision = np.linalg.inv(correlations + (LEAST_SPREAD / 10) ** 2 * np.eye(len(correlations)))

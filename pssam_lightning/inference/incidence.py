@@ -40,14 +40,14 @@ class Incidence:
     share_at_risk: Floats
 
     @classmethod
-    def of(cls, sample: Sample, horizon: float) -> "Incidence":
+    def of(cls, sample: Sample, horizon: float) -> Incidence:
         sets, weight = RiskSets(sample, horizon), sample.weight
         at_risk, events = sets.at_risk(weight), sets.total(weight * sets.event)
         competing = sets.total(weight * sets.competing) / (at_risk - events).clip(1e-300)
         return cls(sets, Hazards(events / at_risk, competing.clip(max=1), 0 * events), at_risk / at_risk[0])
 
     def at(self, times: Floats) -> Floats:
-        return np.append(0, self.hazards.risks)[np.searchsorted(self.sets.times, times, side="right")]
+        return np.append([0], self.hazards.risks)[np.searchsorted(self.sets.times, times, side="right")]
 
     def pseudo_values(self, outcome: TimeToEvent) -> Floats:
         """The estimate of the measure plus each row's influence on it: the infinitesimal jackknife."""

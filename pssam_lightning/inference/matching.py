@@ -59,7 +59,7 @@ class Matches:
     def partner_mean(self, values: Floats) -> Floats:
         """The mean of `values` over each matched focal row's partners."""
         centre = values.mean()
-        running = np.append(0, np.cumsum(values[self.partners] - centre))
+        running = np.append([0], np.cumsum(values[self.partners] - centre))
         return centre + (running[self.stop] - running[self.start]) / self.sizes
 
     def pairs(self) -> tuple[Ints, Ints, Floats, Floats]:
@@ -106,7 +106,7 @@ def _with_replacement(
     rows, partners = np.flatnonzero(is_focal), np.flatnonzero(~is_focal)
     own, own_group = score[rows], groups[rows]
     # One sentinel serves both ends, since index -1 wraps round to it.
-    theirs, their_group = np.append(score[partners], np.inf), np.append(groups[partners], 0)
+    theirs, their_group = np.append(score[partners], [np.inf]), np.append(groups[partners], [0])
 
     def distance(place: Ints) -> Floats:
         gap = np.abs(theirs[place] - own)

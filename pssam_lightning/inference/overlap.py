@@ -67,8 +67,7 @@ def _held_out_chances(basis: Basis, sample: Sample) -> Floats:
         model, train = LogisticRegression(warm_start=True, tol=1e-3), x[~held]
         for own, ridge in zip(chances, RIDGES, strict=False):
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                # Lighter rows are a heavier penalty, whose own parameter scikit-learn renames in 1.10.
-                model.fit(train, sample.t[~held], sample.weight[~held] / ridge)
+                model.set_params(alpha=ridge).fit(train, sample.t[~held], sample.weight[~held])
             own[held] = model.predict_proba(x[held])
     chances = chances.clip(1e-6)
     return max(chances, key=lambda own: sample.weight @ np.log(own_arm(own, sample.t)))

@@ -35,8 +35,8 @@ class Condition:
 @dataclass(frozen=True)
 class Split:
     condition: Condition
-    yes: "Tree"
-    no: "Tree"
+    yes: Tree
+    no: Tree
 
 
 Tree = Split | int
@@ -138,7 +138,7 @@ class TreeSearch:
         root, branches = int(np.argmax(worths)), []
         for stump, two in zip(stumps, halves, strict=True):
             second = int(stump[root].argmax())
-            yes, no = (int(np.append(0, half[:, root, second]).argmax()) for half in two)
+            yes, no = (int(np.append([0], half[:, root, second]).argmax()) for half in two)
             branches.append(self._split(second, yes, no))
         return np.asarray(worths), self._split(root, *branches)
 

@@ -18,7 +18,7 @@ class Ranking:
     def __init__(self, scores: Scores, arms: Floats, priority: Floats, inflation: float = 1.0) -> None:
         self.scores, self.arms, self.inflation = scores, arms, inflation
         self.order = np.argsort(-priority)
-        self.ties = np.append(0, np.cumsum(np.diff(priority[self.order]) < 0))
+        self.ties = np.append([0], np.cumsum(np.diff(priority[self.order]) < 0))
         values, jackknifed = (own[self.order] / scores.weight.sum() for own in scores.combination(arms))
         self.weight = scores.weight[self.order] / scores.weight.sum()
         self.shares = np.cumsum(self.weight)
@@ -41,7 +41,7 @@ class Ranking:
     def toc(self, share: float) -> Estimate:
         """How far the effect in this first share of the rows exceeds the average effect."""
         places = np.clip([share - WINDOW, share, share + WINDOW], 0, 1)
-        before, gain, after = np.interp(places, np.append(0, self.shares), np.append(0, self.gains))
+        before, gain, after = np.interp(places, np.append([0], self.shares), np.append([0], self.gains))
         first = self._tied((share - self.shares + self.weight).clip(0, self.weight)) / share - 1
         return self._estimate(gain / share, first, first * (after - before) / np.ptp(places))
 

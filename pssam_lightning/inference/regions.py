@@ -92,7 +92,8 @@ class _RegionSearch:
     def best(self, trend: Floats) -> Box | None:
         if not self.levels or not self.in_arm.any():
             return None
-        chance, share = (np.clip(p, self.floor, 1 - LEAST_CHANCE) for p in (trend, self.in_arm.mean()))
+        chance = np.clip(trend, self.floor, 1 - LEAST_CHANCE)
+        share = np.clip(self.in_arm.mean(), self.floor, 1 - LEAST_CHANCE)
         scores = self._scores(chance)
         found = [(self._climb(start, scores), chance) for start in ({}, self._corner(scores))]
         # A trend has learned a flag's own rows, so a flag is judged against the arm's share.
@@ -119,8 +120,10 @@ class _RegionSearch:
             return -np.inf
         if not self._is_flag(box):
             # A trend misses curves, so it is lowered to what the rows just outside the box bear out.
-            rims = [self._rim(box, column, max(RIM_ROWS, inside.sum())) for column in box]
-            borne_out = min(1, *((self.in_arm[rim].sum() + 1) / (chance[rim].sum() + 1) for rim in rims))
+            rims = [self._rim(box, column, max(RIM_ROWS, int(inside.sum()))) for column in box]
+            borne_out = min(
+                1, *(float((self.in_arm[rim].sum() + 1) / (chance[rim].sum() + 1)) for rim in rims)
+            )
             chance = (chance * borne_out).clip(self.floor)
         inflation = design_effects(self.in_arm - chance, inside[:, None].astype(float), self.cluster)[0]
         return float(self._scores(chance)[inside].sum() / inflation - self._cost(box))
@@ -170,7 +173,7 @@ class _RegionSearch:
     def _spans(self, column: int, scores: Floats) -> list[Span]:
         """The column's best lower tail, upper tail and stretch."""
         values, codes = self.levels[column]
-        running = np.append(0, np.cumsum(np.bincount(codes, scores)))
+        running = np.append([0], np.cumsum(np.bincount(codes, scores)))
         stop = int((running - np.minimum.accumulate(running))[1:].argmax()) + 1
         start = int(running[:stop].argmin())
         return [

@@ -57,7 +57,8 @@ class Scores:
         return self.average(self._only(arm) - self._only(against))[1]
 
     def _difference(self, arm: int, against: int) -> tuple[float, Floats, float]:
-        return *self.average(self._only(arm) - self._only(against)), self._unseen()[[arm, against]].sum()
+        unseen = float(self._unseen()[[arm, against]].sum())
+        return *self.average(self._only(arm) - self._only(against)), unseen
 
     def contrast(self, arm: int = 1, against: int = 0, level: float = 0.95) -> Estimate:
         low, high = self.outcome.limits
@@ -83,7 +84,7 @@ class Scores:
         (top, above), (bottom, below) = (self.average(self._only(one)) for one in (arm, against))
         if min(top, bottom) <= 0:
             return None
-        unseen = np.minimum(self._unseen()[[arm, against]] / np.square([top, bottom]), 1).sum()
+        unseen = float(np.minimum(self._unseen()[[arm, against]] / np.square([top, bottom]), 1).sum())
         log = self.sampling.interval(np.log(top / bottom), above / top - below / bottom, unseen)
         difference = self.contrast(arm, against)
         if (difference.low * difference.high > 0) != (log.low * log.high > 0):
@@ -94,7 +95,7 @@ class Scores:
         ratio, low, high = np.exp([log.value, log.low, log.high]).tolist()
         return Estimate(ratio, ratio * log.se, low, high)
 
-    def within(self, rows: Flags) -> "Scores":
+    def within(self, rows: Flags) -> Scores:
         """A subgroup. The other rows stay with no weight, since their clusters were drawn too."""
         values, residual_weights = self.values * rows[:, None], self.residual_weights * rows[:, None]
         return replace(self, values=values, weight=self.weight * rows, residual_weights=residual_weights)

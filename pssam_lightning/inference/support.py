@@ -115,7 +115,7 @@ class Support:
         if population not in self._weights:
             member, residual = self.inverse_weights(population)
             if self.basis is not None:
-                residual = balancing_weights(self.basis, self.sample.t, residual, member.sum())
+                residual = balancing_weights(self.basis, self.sample.t, residual, float(member.sum()))
             self._weights[population] = member, residual
         return self._weights[population]
 

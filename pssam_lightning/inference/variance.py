@@ -21,7 +21,7 @@ class Estimate:
     low: float
     high: float
 
-    def within(self, low: float, high: float) -> "Estimate":
+    def within(self, low: float, high: float) -> Estimate:
         value, bottom, top = np.clip([self.value, self.low, self.high], low, high).tolist()
         return Estimate(value, self.se, bottom, top)
 
@@ -39,7 +39,7 @@ class Sampling:
     strata: Ints | None = None  # of each cluster
 
     @classmethod
-    def of(cls, sample: Sample) -> "Sampling":
+    def of(cls, sample: Sample) -> Sampling:
         return cls(sample.cluster, sample.strata)
 
     @property
@@ -69,7 +69,8 @@ class Sampling:
         `unseen` is a further variance, which the interval allows for and the standard error doesn't hold.
         """
         squares = self.deviations(influence) ** 2
-        freedom = max(FEWEST_DEGREES, 2 * len(squares) / (np.var(squares / (squares.mean() or 1)) + 1e-12))
+        dispersion = float(np.var(squares / (squares.mean() or 1)))
+        freedom = max(FEWEST_DEGREES, 2 * len(squares) / (dispersion + 1e-12))
         return float(np.sqrt(squares.sum() + unseen)), float(min(freedom, self.freedom))
 
     def interval(self, value: float, influence: Floats, unseen: float = 0.0, level: float = 0.95) -> Estimate:

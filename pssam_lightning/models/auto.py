@@ -79,12 +79,12 @@ class BlendLearner(Learner):
         }
         return chosen | ({"hazards": HazardLearner(self.task)} if self.timed else {})
 
-    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "Blend":
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> Blend:
         return self.cross_fit(folds, runner, start)[0]
 
     def cross_fit(
         self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None
-    ) -> tuple["Blend", list[Floats]]:
+    ) -> tuple[Blend, list[Floats]]:
         """The candidates predict the held-out rows once, both to be weighed and to be blended."""
         blend = self._evenly_mixed(folds, runner, start)
         each = held_out_predictions(blend.each_candidate, folds)
@@ -94,10 +94,10 @@ class BlendLearner(Learner):
             blend = self._mixed(blend, observed, seen, start if isinstance(start, Blend) else None)
         return blend, held_out_predictions(blend.blended, folds, each)
 
-    def _evenly_mixed(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None) -> "Blend":
+    def _evenly_mixed(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None) -> Blend:
         starts, screened = start.candidates if isinstance(start, Blend) else {}, self.screened()
         features = start.features if isinstance(start, Blend) else screen(folds, self.task.outcome)
-        narrow = folds if features is None else list(map(narrowed, folds, features))
+        narrow = folds if features is None else list(map(narrowed, folds, features, strict=True))
         learners = {
             label: learner
             for label, learner in self.candidates(features).items()
@@ -122,8 +122,8 @@ class BlendLearner(Learner):
         return Blend(self.task, fitted, mixes, screened, features)
 
     def _mixed(
-        self, blend: "Blend", folds: Sequence[Fold], predicted: list[Floats], start: "Blend | None"
-    ) -> "Blend":
+        self, blend: Blend, folds: Sequence[Fold], predicted: list[Floats], start: Blend | None
+    ) -> Blend:
         """Held-out rows weigh the candidates, then any trees, then the candidates' effects and a constant."""
         places = by_replicate(folds)
         held_out, blended, each = [self._held_out(folds[place]) for place in places], [], []
@@ -154,7 +154,7 @@ class BlendLearner(Learner):
         rows = Sample.join([replace(f.sample, x=f.sample.x[:, :0]).take(f.held_out) for f in folds])
         return replace(rows, y=self.task.outcome.capped(rows.y, rows.t))
 
-    def _trees(self, blend: "Blend", folds: Sequence[Fold], residuals: Floats) -> list[State | None]:
+    def _trees(self, blend: Blend, folds: Sequence[Fold], residuals: Floats) -> list[State | None]:
         """They serve every arm alike, so they sharpen the outcome and leave the effect to the candidates."""
         places = at_most(np.arange(len(residuals)), MOST_ROWS, folds[0].rng("patterns"))
         rows = folds[0].sample.take(np.concatenate([fold.held_out for fold in folds])[places])
@@ -170,7 +170,7 @@ class BlendLearner(Learner):
         return [*grow(jobs, columns, self.settings.trees)]
 
     def _mix_effects(
-        self, blend: "Blend", place: slice, predicted: list[Floats], rows: Sample, outcomes: Floats
+        self, blend: Blend, place: slice, predicted: list[Floats], rows: Sample, outcomes: Floats
     ) -> None:
         """Sets one replicate's, from its folds' [row, arm, candidate] and their blended `outcomes`."""
         each = np.concatenate(predicted)
@@ -187,7 +187,7 @@ class BlendLearner(Learner):
             blend.mixes.effect_weights[place, arm - 1] = torch.from_numpy(mix @ parts)
             blend.mixes.constants[place, arm - 1] = constant
 
-    def restore(self, state: State) -> "Blend":
+    def restore(self, state: State) -> Blend:
         features, mixes = state.get("features"), Mixes(*(state[name] for name in Mixes._fields))
         fitted = {
             label: learner.restore(own)
@@ -237,7 +237,7 @@ class Blend(Fitted):
         changes = effects - effects_of(outcomes)
         return self.task.outcome.bounded(with_effects(outcomes, changes, propensity))
 
-    def take(self, folds: slice) -> "Blend":
+    def take(self, folds: slice) -> Blend:
         candidates = {label: model.take(folds) for label, model in self.candidates.items()}
         trees = self.trees and self.trees.take(folds)
         features = None if self.features is None else self.features[folds]

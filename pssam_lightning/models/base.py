@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import singledispatch
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ CHUNK = 2**20  # rows times features that are predicted at once
 State = dict[str, Tensor]
 """A fitted model as it is saved: tensors whose first axis is the fold."""
 
-Loaded = TypeVar("Loaded", bound=nn.Module)
-
 
 class Fitted(Protocol):
     """An outcome model for each fold of a stack."""
@@ -30,7 +28,7 @@ class Fitted(Protocol):
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
         """Expected outcomes, [fold, row, arm], from each fold's own rows and its propensities of them."""
 
-    def take(self, folds: slice) -> "Fitted": ...
+    def take(self, folds: slice) -> Fitted: ...
 
     def state(self) -> State:
         """Raises UnsavableError if tensors can't hold the model."""
@@ -80,7 +78,7 @@ def size(state: State) -> int:
     return len(next(iter(state.values())))
 
 
-def loaded(module: Loaded, state: Mapping[str, Tensor]) -> Loaded:
+def loaded[Loaded: nn.Module](module: Loaded, state: Mapping[str, Tensor]) -> Loaded:
     """Ready to predict."""
     module.load_state_dict({name: state[name] for name in module.state_dict()})
     return module.requires_grad_(False).eval()

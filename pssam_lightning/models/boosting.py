@@ -74,7 +74,7 @@ class Boosted:
     share: Tensor  # [fold]: its weight in the blend
 
     @classmethod
-    def stack(cls, each: Sequence[State | None]) -> "Boosted | None":
+    def stack(cls, each: Sequence[State | None]) -> Boosted | None:
         """A fold without trees gets leaves of 0. None if no fold has any."""
         if not (some := [nodes for nodes in each if nodes]):
             return None
@@ -86,7 +86,7 @@ class Boosted:
         return cls(stacked, torch.zeros(len(each), dtype=torch.float64))
 
     @classmethod
-    def restore(cls, state: State) -> "Boosted | None":
+    def restore(cls, state: State) -> Boosted | None:
         if f"{PREFIX}share" not in state:
             return None
         return cls({name: state[PREFIX + name] for name in NODE_PARTS}, state[f"{PREFIX}share"])
@@ -94,7 +94,7 @@ class Boosted:
     def state(self) -> State:
         return {PREFIX + name: part for name, part in (self.nodes | {"share": self.share}).items()}
 
-    def take(self, folds: slice | list[int]) -> "Boosted | None":
+    def take(self, folds: slice | list[int]) -> Boosted | None:
         nodes = select(self.nodes, folds)
         return Boosted(nodes, self.share[folds]) if nodes["value"].any() else None
 

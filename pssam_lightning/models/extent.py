@@ -19,7 +19,7 @@ class Extent:
     outcomes: list[float]  # the least and the greatest; empty without an outcome
 
     @classmethod
-    def of(cls, rows: Sample) -> "Extent":
+    def of(cls, rows: Sample) -> Extent:
         y = rows.y[rows.observed]
         outcomes = [float(y.min()), float(y.max())] if len(y) else []
         return cls(rows.x.min(0).tolist(), rows.x.max(0).tolist(), float(_distances(rows.x).max()), outcomes)

@@ -49,7 +49,7 @@ class HazardLearner(Learner):
     def candidates(self, cause: str) -> dict[str, TARNet]:
         return hazard_networks(in_detail=cause == "event")
 
-    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "FittedHazards":
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> FittedHazards:
         if states := [fold.hazards for fold in folds if fold.hazards]:
             return self.restore({key: torch.cat([state[key] for state in states]) for key in states[0]})
         causes = {}
@@ -67,7 +67,7 @@ class HazardLearner(Learner):
     def _network(self, settings: TARNet, state: State) -> HazardNetwork:
         return loaded(HazardNetwork(size(state), self.task, settings), state)
 
-    def restore(self, state: State) -> "FittedHazards":
+    def restore(self, state: State) -> FittedHazards:
         causes = {
             cause: Cause(
                 {
@@ -132,7 +132,7 @@ class FittedHazards(Fitted):
     def predict(self, x: Tensor, propensity: Tensor) -> Tensor:
         return torch.from_numpy(self.learner.outcome.value(self.risks(x).numpy()))
 
-    def take(self, folds: slice) -> "FittedHazards":
+    def take(self, folds: slice) -> FittedHazards:
         return self.learner.restore(select(self.state(), folds))
 
     def state(self) -> State:

@@ -28,7 +28,7 @@ class NetworkLearner(Learner):
     settings: Training
     task: Task
 
-    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "FittedNetwork":
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> FittedNetwork:
         settings, folds = self.settings, [fold.observed() for fold in folds]
         if start is not None:
             settings = replace(
@@ -42,7 +42,7 @@ class NetworkLearner(Learner):
         runner.fit(module, folds, self.task)
         return self.restore(module.network.state_dict())
 
-    def restore(self, state: State) -> "FittedNetwork":
+    def restore(self, state: State) -> FittedNetwork:
         network = self.module_class.network_class(size(state), self.task, self.settings)
         return FittedNetwork(self, loaded(network, state))
 
@@ -69,7 +69,7 @@ class FittedNetwork(Fitted):
             raise no_dropout(settings.name)
         return network.expected(network.outputs(network.inputs(x), drop))
 
-    def take(self, folds: slice) -> "FittedNetwork":
+    def take(self, folds: slice) -> FittedNetwork:
         return self.learner.restore(select(self.network.state_dict(), folds))
 
     def state(self) -> State:

@@ -32,7 +32,7 @@ class PropensityLearner:
     settings: Propensity
     task: Task
 
-    def fit(self, folds: Sequence[Fold], runner: Runner) -> tuple["FittedPropensity", list[Floats]]:
+    def fit(self, folds: Sequence[Fold], runner: Runner) -> tuple[FittedPropensity, list[Floats]]:
         """The models, and each fold's propensities of all its replicate's rows."""
         if self.settings.classifier is None:
             model = self._fit_network(folds, runner)
@@ -55,7 +55,7 @@ class PropensityLearner:
             )
         return classifier, scores.clip(EDGE, 1 - EDGE)
 
-    def _fit_network(self, folds: Sequence[Fold], runner: Runner) -> "FittedPropensity":
+    def _fit_network(self, folds: Sequence[Fold], runner: Runner) -> FittedPropensity:
         module = PropensityModule(self.settings)
         runner.fit(module, folds, self.task)
         model = self.restore(module.network.state_dict())
@@ -72,7 +72,7 @@ class PropensityLearner:
                 )
         return model
 
-    def _with_trees(self, smooth: "FittedPropensity", folds: Sequence[Fold]) -> "FittedPropensity":
+    def _with_trees(self, smooth: FittedPropensity, folds: Sequence[Fold]) -> FittedPropensity:
         """The trees take one Newton step on each arm's log odds, and are mixed in by held-out loss."""
         held_out, indicators = [fold.validation() for fold in folds], np.eye(self.task.arms)
         predicted, each = apply(smooth.predict, [rows.x for rows in held_out]), list[State | None]()
@@ -102,7 +102,7 @@ class PropensityLearner:
             trees.share[place] = best_mixture(own_arm(both, rows.t), rows.weight)[1] * bool(each[place.start])
         return replace(smooth, trees=trees)
 
-    def restore(self, state: State) -> "FittedPropensity":
+    def restore(self, state: State) -> FittedPropensity:
         network = loaded(PropensityNetwork(size(state), self.task, self.settings), state)
         return FittedPropensity(self, network, trees=Boosted.restore(state))
 
@@ -149,7 +149,7 @@ class FittedPropensity:
         ]
         return torch.from_numpy(np.array(scores, dtype=float)).clamp(EDGE, 1 - EDGE)
 
-    def take(self, folds: slice | list[int]) -> "FittedPropensity":
+    def take(self, folds: slice | list[int]) -> FittedPropensity:
         taken = self.learner.restore(select(self.network.state_dict(), folds))
         places = np.arange(len(self))[folds]
         classifiers = self.classifiers and [self.classifiers[place] for place in places]

@@ -92,7 +92,7 @@ class Rule:
         }
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any], encoding: Encoding) -> "Rule":
+    def from_dict(cls, saved: Mapping[str, Any], encoding: Encoding) -> Rule:
         parts = {"tree": tree_from_dict(saved["tree"]), "gain": Estimate(**saved["gain"])}
         return cls(**{**saved, **parts, "encoding": encoding})
 

@@ -25,7 +25,7 @@ class Batch:
     sizes: tuple[int, ...]  # of each arm, with it
 
     @classmethod
-    def of(cls, samples: Iterable[Sample], counts: Sequence[np.ndarray]) -> "Batch":
+    def of(cls, samples: Iterable[Sample], counts: Sequence[np.ndarray]) -> Batch:
         """`samples` are read one at a time, since a large table's folds don't fit in memory twice."""
         sizes, columns = np.maximum(np.max(counts, axis=0), 1), {}
         for member, sample in enumerate(samples):
@@ -66,13 +66,13 @@ class Batch:
         """The weighted sum over all rows, divided by the real rows' weight: synthetic rows dilute nothing."""
         return (values * self.weight).sum(1) / self.real_weight
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def map(self, change: Callable[[Tensor], Tensor]) -> Batch:
         """With every column changed."""
         x, y, weight, real = map(change, (self.x, self.y, self.weight, self.real))
         propensity = None if self.propensity is None else change(self.propensity)
         return Batch(x, y, weight, real, propensity, self.counts, self.sizes)
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         return replace(self.map(lambda column: column.to(device)), counts=self.counts.to(device))
 
     def draw(self, sizes: Sequence[int]) -> Tensor:
@@ -85,7 +85,7 @@ class Batch:
         ]
         return torch.cat(positions, 1)
 
-    def take(self, positions: Tensor, sizes: tuple[int, ...]) -> "Batch":
+    def take(self, positions: Tensor, sizes: tuple[int, ...]) -> Batch:
         """The rows that `draw` chose, weighted to stand for their whole arm."""
         counts = torch.stack([torch.full_like(self.counts[:, 0], size) for size in sizes], 1)
         taken = replace(self.map(lambda column: take_rows(column, positions)), counts=counts, sizes=sizes)

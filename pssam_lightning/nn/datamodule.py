@@ -26,7 +26,7 @@ class Schedule:
     most_epochs: float = 40
 
     @classmethod
-    def for_table(cls, steps: int, batch: int | None, rows: int) -> "Schedule":
+    def for_table(cls, steps: int, batch: int | None, rows: int) -> Schedule:
         """Automatic mini-batches take more steps on larger tables, up to six times as many."""
         if batch is not None:
             return cls(steps, batch if batch < rows else None)

@@ -12,7 +12,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import TypeVar
 from urllib.parse import quote
 
 import torch
@@ -38,8 +37,6 @@ from pssam_lightning.nn.module import StackModule
 COLLECT_FROM_ROWS = 50_000
 WEIGHTS_PER_FEATURE = 64  # that take as long to train, for each row
 
-Done = TypeVar("Done")
-
 
 @dataclass(frozen=True)
 class Runner:
@@ -59,7 +56,7 @@ class Runner:
     def device(self) -> torch.device:
         return choose_device(self.options).device
 
-    def stage(self, name: str) -> "Runner":
+    def stage(self, name: str) -> Runner:
         return replace(self, name=f"{self.name}/{name}".lstrip("/"))
 
     def advance(self, done: int, total: int) -> None:
@@ -70,8 +67,8 @@ class Runner:
             task = found[0] if found else self.progress.add_task(self.name)
             self.progress.update(task, completed=done, total=total)
 
-    def side_by_side(
-        self, work: Callable[[str, "Runner"], Done], labels: list[str], aside: list[str], members: int
+    def side_by_side[Done](
+        self, work: Callable[[str, Runner], Done], labels: list[str], aside: list[str], members: int
     ) -> dict[str, Done]:
         """The work for each label. Those `aside` take a thread that a stack of `members` would leave idle."""
         busy = 1 if self.device.type == "cuda" else threads_wanted(members * MINI_BATCH)
@@ -165,7 +162,7 @@ def _loads(checkpoint: Path) -> bool:
     """If a callback left an object in it that the safe loader refuses, the stage starts again."""
     try:
         torch.load(checkpoint, map_location="meta", weights_only=True)
-    except (FileNotFoundError, UnpicklingError):
+    except FileNotFoundError, UnpicklingError:
         return False
     return True
 

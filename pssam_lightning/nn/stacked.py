@@ -68,7 +68,7 @@ class Stacked(nn.Module):
             # vmap warns where it falls back on a loop of its own.
             with seeded_plugin(np.random.default_rng(0)), warnings.catch_warnings(action="error"):
                 trial.train()(x), trial.eval()(x)
-        except (RuntimeError, UserWarning):
+        except RuntimeError, UserWarning:
             return False
         return True
 

@@ -18,7 +18,7 @@ class Baseline:
     value: str = "none"
 
     @classmethod
-    def find(cls, text: str, configs: Sequence[Config]) -> "Baseline":
+    def find(cls, text: str, configs: Sequence[Config]) -> Baseline:
         """From `KEY=VALUE`, or from the name of a model, an augmenter or an experiment."""
         key, equals, value = text.partition("=")
         readings = (
@@ -51,5 +51,5 @@ class Baseline:
 def _spells(text: str, value: object) -> bool:
     try:
         return float(text) == value if isinstance(value, float) else yaml.safe_load(text) == value
-    except (ValueError, yaml.YAMLError):
+    except ValueError, yaml.YAMLError:
         return False

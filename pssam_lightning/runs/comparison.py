@@ -30,7 +30,7 @@ class Row:
     summary: Summary | None = None
     failures: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
-    baseline: "Row | None" = None
+    baseline: Row | None = None
     against: str = ""  # what marks the baseline, such as augment=none
 
     @property

@@ -38,7 +38,7 @@ class Comparison:
     failures: list[str]
 
     @classmethod
-    def of(cls, rows: Sequence[Row], objective: str | None = None) -> "Comparison":
+    def of(cls, rows: Sequence[Row], objective: str | None = None) -> Comparison:
         header, body = _text_table(rows, objective)
         failures = [f"{row.name}: {failure}" for row in rows for failure in row.failures]
         return cls(rows, header, body, _notes(rows, header), _warnings(rows), failures)

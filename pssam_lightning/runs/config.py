@@ -190,7 +190,7 @@ def read_config(folder: Path) -> Config:
     """Plain YAML: OmegaConf would expand whatever looks like an interpolation."""
     try:
         config = yaml.safe_load((folder / CONFIG).read_bytes())
-    except (FileNotFoundError, yaml.YAMLError):
+    except FileNotFoundError, yaml.YAMLError:
         config = None
     if not isinstance(config, dict):
         raise InputError(f"{folder / CONFIG} is missing or damaged.")

@@ -50,7 +50,7 @@ class Summary:
         return f"This run has its scores and its report, but no saved model. {self.unsaved}"
 
     @classmethod
-    def read(cls, folder: Path) -> "Summary":
+    def read(cls, folder: Path) -> Summary:
         try:
             return cls(**json.loads((folder / SUMMARY).read_bytes()))
         except (FileNotFoundError, TypeError, ValueError) as error:

@@ -30,7 +30,7 @@ class Columns:
     first_scores: Sequence[str] = ()
 
     @classmethod
-    def of(cls, configs: Sequence[Config], objective: str | None = None) -> "Columns":
+    def of(cls, configs: Sequence[Config], objective: str | None = None) -> Columns:
         jobs = [work(config) for config in configs]
         settings = {key: value for one in configs for key, value in flatten(one).items() if value is not None}
         # A key that only some models have follows from the model, and tells no more runs apart.

@@ -30,7 +30,7 @@ class Cell:
     supported: bool = True  # by the arms' overlap, and by the check for confounding that is left
 
     @classmethod
-    def of(cls, scores: pd.DataFrame, key: str) -> "Cell | None":
+    def of(cls, scores: pd.DataFrame, key: str) -> Cell | None:
         if key not in scores or scores[key].isna().all():
             return None
         means = scores.mean()

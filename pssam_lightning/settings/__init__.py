@@ -161,7 +161,7 @@ class Settings(Section):
         return self.propensity.splits or max(1, min(wanted, 2_000_000 // max(rows * features, 1)))
 
     @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "Settings":
+    def from_dict(cls, values: Mapping[str, Any]) -> Settings:
         """The inverse of `dataclasses.asdict`. A key that is absent takes its default."""
         kinds = {
             "augment": Augment,

@@ -15,7 +15,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package. A checkout, installed or not, has it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
-MODELS: dict[str, type["ModelSettings"]] = {}  # each class below that has a name enters itself
+MODELS: dict[str, type[ModelSettings]] = {}  # each class below that has a name enters itself
 
 
 @dataclass
@@ -33,7 +33,7 @@ class ModelSettings(Section):
     def describe(self) -> str:
         return self.phrase or f"the model {self.name}"
 
-    def parts(self) -> list["ModelSettings"]:
+    def parts(self) -> list[ModelSettings]:
         """Itself, and any models that it is made of."""
         return [self]
 

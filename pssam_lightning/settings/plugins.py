@@ -45,7 +45,7 @@ def can_be_rebuilt(factory: Any) -> bool:
     arguments, keywords = (factory.args, factory.keywords) if isinstance(factory, partial) else ((), {})
     try:
         json.dumps(keywords, default=lambda value: value.item())
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return False
     return not arguments and "<lambda>" not in name_of(factory)
 

@@ -7,7 +7,7 @@ NORMAL, ARMS = RNG.normal(size=2000), np.arange(2000) % 2
 
 
 def test_only_wild_outcomes_are_capped():
-    low, high = outcome_caps(np.append(1e6, NORMAL[1:]), ARMS)
+    low, high = outcome_caps(np.append([1e6], NORMAL[1:]), ARMS)
     assert low < NORMAL.min() and NORMAL.max() < high < 12
 
 

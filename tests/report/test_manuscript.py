@@ -8,6 +8,7 @@ import docx
 import matplotlib
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from PIL import Image
 from scipy import stats
@@ -134,8 +135,6 @@ def test_the_word_file_has_a_manuscripts_parts_and_keeps_text_as_text(hostile, t
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
 def test_a_files_variable_labels_are_used_unless_the_user_gives_others(cohort, tmp_path, suffix):
-    import pyreadstat
-
     X, y, t, _ = cohort()
     labels = {"age": "Age at entry", "dose": "Dose (mg)", "t": "Statin", "y": "What did you weigh? " * 3}
     path = tmp_path / f"in.{suffix}"

@@ -47,12 +47,12 @@ class SourceRows:
     randomised: Flags | None = None
     sources: Floats | None = None
 
-    def take(self, positions: Ints) -> "SourceRows":
+    def take(self, positions: Ints) -> SourceRows:
         columns = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         taken: dict[str, Any] = {k: v.take(positions, axis=0) for k, v in columns.items() if v is not None}
         return SourceRows(**taken)
 
-    def split(self, test_share: float, number: int, seed: int) -> tuple["SourceRows", "SourceRows | None"]:
+    def split(self, test_share: float, number: int, seed: int) -> tuple[SourceRows, SourceRows | None]:
         """Training and test rows, each in the source's order."""
         order = np.random.default_rng([seed, number]).permutation(len(self.t))
         test, train = (np.sort(part) for part in np.split(order, [round(test_share * len(order))]))

@@ -39,12 +39,13 @@ class SourcesDataModule(BuiltInDataModule, Sources):
 
     def replicate(self, number: int, seed: int) -> Replicate:
         rng = np.random.default_rng([seed, self.draw or number])
-        steps = np.r_[np.arange(self.rows), rng.uniform(0, self.rows, TEST_ROWS)]
+        steps = np.r_[np.arange(self.rows, dtype=float), rng.uniform(0, self.rows, TEST_ROWS)]
         u = rng.normal(waves(steps / ROWS_PER_UNIT_TIME), SOURCE_NOISE)
         u /= u[: self.rows].std(axis=0)
-        x = rng.normal(u @ rng.normal(size=(4, self.covariates)), self.noise)
+        x = rng.normal(u @ rng.normal(size=(4, self.covariates)), self.noise, (len(u), self.covariates))
         mu0, mu1 = u[:, :2].prod(axis=1), u.prod(axis=1)
-        t = rng.binomial(1, np.abs(np.sin(x.sum(axis=1))) if self.assignment == "paper" else expit(mu0))
+        propensity = np.abs(np.sin(x.sum(axis=1))) if self.assignment == "paper" else expit(mu0)
+        t = rng.binomial(1, propensity, len(u))
         y0, y1 = (rng.normal(u[:, :factors], OUTCOME_NOISE).prod(axis=1) for factors in (2, 4))
         rows = SourceRows(
             numbered(x), t, np.where(t == 1, y1, y0), mu1 - mu0, noisy_effect=y1 - y0, sources=u

@@ -1,7 +1,5 @@
 """A table's covariates as model features: recorded once, replayed on new rows, and undone for export."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -48,7 +46,7 @@ class Encoding:
     def spans(self) -> tuple[slice, ...]:
         """Each column's features."""
         ends = np.cumsum([len(part.names) for part in self.parts]).tolist()
-        return tuple(map(slice, [0, *ends], ends))
+        return tuple(map(slice, [0, *ends], ends, strict=False))
 
     @cached_property
     def sources(self) -> tuple[str, ...]:

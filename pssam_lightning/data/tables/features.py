@@ -1,7 +1,5 @@
 """One column as features, and back: numbers are scaled, and labels become 0/1 features."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

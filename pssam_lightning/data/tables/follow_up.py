@@ -170,8 +170,8 @@ def _latest(arm: Sample, measure: str) -> float:
         curve = Incidence.of(arm, math.inf)
         event_free = curve.hazards.survival
         if event_free[curve.sets.times == latest] <= THIN_TAIL:
-            latest = time.max() * (OVERRUN if event_free[-1] <= NO_TAIL else 1)
-    return float(max(latest, time[status == CENSORED].min(initial=math.inf)))
+            latest = float(time.max()) * (OVERRUN if event_free[-1] <= NO_TAIL else 1)
+    return max(latest, float(time[status == CENSORED].min(initial=math.inf)))
 
 
 def _round_down(time: float) -> float:

@@ -30,7 +30,7 @@ class Classes:
     codes: list[float | None]  # what a Stata, SAS or SPSS file stores for each label
 
     @classmethod
-    def read(cls, column: pd.Series, codes: dict[str, float], named: list[Name | None]) -> "Classes":
+    def read(cls, column: pd.Series, codes: dict[str, float], named: list[Name | None]) -> Classes:
         places, labels = cells.read_labels(column)
         absent = cells.MISSING - {cells.fold(name) for name in named if name is not None}
         present = [label for label in labels if cells.fold(label) not in absent]
@@ -101,6 +101,6 @@ def read_treatment(column: pd.Series, codes: dict[str, float], options: UserTabl
         raise InputError(f"dataset.treated and dataset.control are both '{classes.labels[control]}'.")
     others = sorted(set(range(count)) - {control}, key=lambda place: (classes.codes[place] or 0, place))
     places = [control, *(others if treated is None else [treated])]
-    arm_of = np.append(np.full(count, OTHER), MISSING)
+    arm_of = np.append(np.full(count, OTHER), [MISSING])
     arm_of[places] = np.arange(len(places))
     return Arms(arm_of[classes.places], tuple(classes.labels[place] for place in places))

@@ -102,9 +102,8 @@ def suspect_labels(column: pd.Series, codes: Mapping[str, float], scale: bool) -
         code = by_label.get(cells.fold(label), np.nan)
         if code not in CODES or cells.spell(abs(code)) in label or not len(plain):  # as in "99 or older"
             return False
-        return (
-            code > plain.max() + 2 or code < plain.min() - 2 or (code < 0 <= plain.min() and plain.max() > 2)
-        )
+        low, high = float(plain.min()), float(plain.max())
+        return code > high + 2 or code < low - 2 or (code < 0 <= low and high > 2)
 
     return [label for label in labels if is_non_answer(label) or (scale and off_the_end(label))]
 

@@ -44,7 +44,7 @@ def read(request: Request) -> Table:
                 f"{path} holds {inner.name}, but only text is read from a packed file. Unpack it."
             )
         table = READERS.get(suffix, read_delimited)(request)
-    except (InputError, MemoryError, ImportError):
+    except InputError, MemoryError, ImportError:
         raise
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror or error}") from error

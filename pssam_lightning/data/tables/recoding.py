@@ -1,7 +1,5 @@
 """What is done to a column's cells before they are read as numbers or labels. New rows get the same."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any

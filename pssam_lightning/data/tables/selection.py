@@ -28,7 +28,7 @@ class Selection:
     weight: Floats
     follow_up: FollowUpColumns | None = None
 
-    def take(self, kept: Flags) -> "Selection":
+    def take(self, kept: Flags) -> Selection:
         return Selection(self.rows[kept], self.t[kept], self.y[kept], self.weight[kept], self.follow_up)
 
 

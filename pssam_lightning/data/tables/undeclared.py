@@ -115,7 +115,7 @@ def _is_weight(column: pd.Series) -> bool:
         return False
     values = _amounts(column)
     values = values[values > 0]
-    return len(np.unique(values)) > 1 and (sure or values.std() > 0.4 * values.mean())
+    return len(np.unique(values)) > 1 and (sure or bool(values.std() > 0.4 * values.mean()))
 
 
 def _grouping(columns: list[pd.Series], x: Floats, t: Ints, y: Floats) -> Iterator[str]:

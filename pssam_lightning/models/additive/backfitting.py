@@ -32,7 +32,7 @@ class TermBasis:
     shapes: Shapes
 
     @classmethod
-    def of(cls, columns: Floats, shapes: Shapes, weight: Floats, standardise: bool = True) -> "TermBasis":
+    def of(cls, columns: Floats, shapes: Shapes, weight: Floats, standardise: bool = True) -> TermBasis:
         shares = weight / weight.sum(1, keepdims=True)
         means = shares[:, None] @ columns
         columns = columns - means

@@ -54,7 +54,7 @@ class Shapes:
     chances: Floats
 
     @classmethod
-    def join(cls, families: list[tuple[Floats, int, float]]) -> "Shapes":
+    def join(cls, families: list[tuple[Floats, int, float]]) -> Shapes:
         """From each family's columns, the width of its shapes, and the chance that they share."""
         counts = [heights.shape[2] // width for heights, width, _ in families]
         widths = np.repeat([width for _, width, _ in families], counts).tolist()
@@ -62,7 +62,7 @@ class Shapes:
         return cls(np.concatenate([heights for heights, *_ in families], 2), widths, chances / chances.sum())
 
     @classmethod
-    def separate(cls, folds: int, widths: list[int]) -> "Shapes":
+    def separate(cls, folds: int, widths: list[int]) -> Shapes:
         """Each is a run of the basis's own columns, and all are as likely."""
         return cls(np.tile(np.eye(sum(widths)), (folds, 1, 1)), widths, np.full(len(widths), 1 / len(widths)))
 
@@ -70,7 +70,7 @@ class Shapes:
     def starts(self) -> np.ndarray:
         return np.cumsum([0, *self.widths[:-1]])
 
-    def standardised(self, covariance: Floats) -> "Shapes":
+    def standardised(self, covariance: Floats) -> Shapes:
         """Each with an expected variance of 1 over the rows, given the covariance of their basis."""
         variances, sizes = (
             np.add.reduceat((product * self.heights).sum(1), self.starts, 1)

@@ -29,7 +29,7 @@ class AdditiveLearner(Learner):
     settings: Additive
     task: Task
 
-    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "FittedAdditive":
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> FittedAdditive:
         states = []
         for place in by_replicate(folds):
             states.append(self._replicate([fold.observed() for fold in folds[place]]))
@@ -66,7 +66,7 @@ class AdditiveLearner(Learner):
         state = {"features": np.array(features), "knots": knots, "heights": model.heights(), "shares": shares}
         return state | model.surfaces() | {"constants": model.constants[..., 0], "scaling": scaled}
 
-    def restore(self, state: State) -> "FittedAdditive":
+    def restore(self, state: State) -> FittedAdditive:
         return FittedAdditive(self.task, state)
 
 
@@ -97,7 +97,7 @@ class FittedAdditive(Fitted):
             parts[part] += map_coordinates(surface, at[pair], order=1, mode="nearest")
         return np.einsum("rap,pr->ra", _factors(np.eye(arms), chances[:, None], own["shares"]), parts)
 
-    def take(self, folds: slice) -> "FittedAdditive":
+    def take(self, folds: slice) -> FittedAdditive:
         return replace(self, tensors=select(self.tensors, folds))
 
     def state(self) -> State:

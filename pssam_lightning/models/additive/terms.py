@@ -77,7 +77,7 @@ class AdditiveFit:
                 shapes = Shapes.separate(len(folds), [1, 1, PAIR_WAVES**2])
                 added[bool(part)].append(term := Term(TermBasis.of(columns, shapes, self.weight), factor))
                 self.pairs.append((part, np.column_stack([first[0], second[0]]), span, term))
-        self.kinds += map(Kind, added, PAIR_PRESENCE, (OUTCOME_SIZES, EFFECT_SIZES))
+        self.kinds += map(Kind, added, PAIR_PRESENCE, (OUTCOME_SIZES, EFFECT_SIZES), strict=True)
 
     def _interplay(self, residual: Floats, factor: Floats) -> Floats:
         """[fold, feature]: the size of its strongest product with another, past what chance would give."""

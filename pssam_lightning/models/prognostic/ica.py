@@ -28,7 +28,7 @@ class Axes:
     variances: Floats
 
     @classmethod
-    def of(cls, centred: Floats, most: int) -> "Axes":
+    def of(cls, centred: Floats, most: int) -> Axes:
         _, sizes, directions = randomized_svd(centred, min(most, *centred.shape), random_state=0)
         kept = sizes > RANK_TOLERANCE * sizes[0]
         spread = sizes[kept] / np.sqrt(len(centred))

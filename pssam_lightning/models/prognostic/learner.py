@@ -44,7 +44,7 @@ class PrognosticLearner(Learner):
             return ForestLearner(self.settings, task)
         return NetworkLearner(TARNetModule, self.settings, task)
 
-    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "FittedPrognostic":
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> FittedPrognostic:
         settings, outcome = self.settings, self.task.outcome
         states, scored = [], []
         for fold in (fold.observed() for fold in folds):
@@ -60,7 +60,7 @@ class PrognosticLearner(Learner):
         resumed = start.regression if isinstance(start, FittedPrognostic) else None
         return FittedPrognostic(self.task, scores, self.regression().fit(scored, runner, resumed))
 
-    def restore(self, state: State) -> "FittedPrognostic":
+    def restore(self, state: State) -> FittedPrognostic:
         scores = {name: state[name] for name in SCORE_PARTS}
         return FittedPrognostic(self.task, scores, self.regression().restore(state))
 
@@ -77,7 +77,7 @@ class FittedPrognostic(Fitted):
             [self.regression.predict(_score(self.scores, a, x), propensity)[..., a] for a in arms], 2
         )
 
-    def take(self, folds: slice) -> "FittedPrognostic":
+    def take(self, folds: slice) -> FittedPrognostic:
         return FittedPrognostic(self.task, select(self.scores, folds), self.regression.take(folds))
 
     def state(self) -> State:

@@ -28,7 +28,7 @@ class PursuitLearner(Learner):
     settings: Pursuit
     task: Task
 
-    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> "FittedPursuit":
+    def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> FittedPursuit:
         outcome, rounds = self.task.outcome, self.settings.rounds
         states = []
         for index, fold in enumerate(fold.observed() for fold in folds):
@@ -63,7 +63,7 @@ class PursuitLearner(Learner):
         kept = search.pruned(design, len(paths.chosen), rows, self.settings.pruning)
         return [paths.chosen[index] for index in kept]
 
-    def restore(self, state: State) -> "FittedPursuit":
+    def restore(self, state: State) -> FittedPursuit:
         inputs = loaded(Inputs(size(state), self.task.layout, self.settings.inputs), state)
         return FittedPursuit(self, state, inputs, [terms.unpacked(table) for table in state["terms"].numpy()])
 
@@ -84,7 +84,7 @@ class FittedPursuit(Fitted):
         shift, scale = (self.tensors[name][:, None, None] for name in ("shift", "scale"))
         return self.learner.task.outcome.expected(torch.from_numpy(outputs), shift, scale)
 
-    def take(self, folds: slice) -> "FittedPursuit":
+    def take(self, folds: slice) -> FittedPursuit:
         return self.learner.restore(select(self.tensors, folds))
 
     def state(self) -> State:

@@ -41,7 +41,7 @@ class Line:
     main: bool = False
 
     @classmethod
-    def of(cls, name: str, row: Any, **more: Any) -> "Line":
+    def of(cls, name: str, row: Any, **more: Any) -> Line:
         return cls(name, row["value"], row.get("low", np.nan), row.get("high", np.nan), **more)
 
 

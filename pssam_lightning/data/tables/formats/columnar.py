@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+lazy from pyarrow.dataset import dataset, field
 
 from pssam_lightning.data.tables.formats.grid import UNUSED_ROWS, Request, Table, unused_positions
 
@@ -19,8 +20,6 @@ def read_feather(request: Request) -> Table:
 
 
 def _read(request: Request, kind: str) -> Table:
-    from pyarrow.dataset import dataset, field
-
     file = dataset(request.path, format=kind)
     stored = [name for name in file.schema.names if not name.startswith("__index_level_")]
     header = [name.strip() for name in stored]

@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 import pandas as pd
 import pyarrow as pa
+lazy from openpyxl import load_workbook
 
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.formats.grid import TOP, Request, Table, find_header, gather, has_text
@@ -21,8 +22,6 @@ Sheets = dict[str, Callable[[], Iterable[Sequence[Any]]]]
 
 
 def read_xlsx(request: Request) -> Table:
-    from openpyxl import load_workbook
-
     with ZipFile(request.path) as archive:
         limits.check_text(sum(member.file_size for member in archive.infolist()))
     # Row by row, since pandas would pad the sheet out to its farthest stray cell.

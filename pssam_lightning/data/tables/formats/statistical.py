@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+lazy import pyreadstat
 
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.formats.grid import UNUSED_ROWS, Request, Table, unused_positions
@@ -42,8 +43,6 @@ _DATES = {
 
 
 def read_statistical(request: Request) -> Table:
-    import pyreadstat
-
     kind = READSTAT[request.path.suffix.lower()]
     read = partial(getattr(pyreadstat, f"read_{kind}"), str(request.path))
     if request.encoding and kind != "por":
@@ -126,8 +125,6 @@ def _as_dates(column: pd.Series, display: str) -> Any:
 
 def _catalogue_labels(request: Request, meta: Any) -> dict[str, dict[Any, str]]:
     """SAS keeps value labels in a catalogue beside the data."""
-    import pyreadstat
-
     beside = (request.path.with_suffix(".sas7bcat"), request.path.with_name("formats.sas7bcat"))
     found = [path for path in beside if path.is_file()]
     if request.path.suffix.lower() != ".sas7bdat" or not found:
