@@ -283,3 +283,100 @@ def test_formulas_count_only_with_their_values(saved, clinic, load, assert_clean
         with pytest.raises(InputError, match="'age' has a formula without a calculated value in row 1"):
             load(path)
         assert load(path, covariates=["bmi"])[1].x.shape == (200, 1)
+
+
+def test_a_gap_in_a_stata_integer_column_changes_no_other_cell(clinic, load, tmp_path):
+    def write(**options):
+        clinic.astype({"age": "Int16", "bmi": "Int8"}).to_stata(tmp_path / "t.dta", **options)
+        return tmp_path / "t.dta"
+
+    clinic["bmi"], clinic["age"] = np.arange(200) % 11, clinic["age"].clip(upper=70)
+    clinic.loc[0, ["age", "bmi"]] = np.nan
+    path = write(value_labels={"bmi": {0: "none", 10: "worst"}, "age": {70: "70 or older"}})
+    numbers = load(path)[1].covariates[["age", "bmi"]]
+    np.testing.assert_array_equal(numbers.to_numpy(float), clinic[["age", "bmi"]])
+    assert load(path)[1].x.shape == load(clinic)[1].x.shape
+
+    path.write_bytes(write().read_bytes().replace(b"%8.0g", b"%tm\0\0", 1))
+    with pytest.raises(InputError, match="'age' holds dates"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "display", "value"),
+    [
+        ("dta", "%td", 99999999),
+        ("dta", "%td", -9999999),
+        ("dta", "%tdDD_Mon_CCYY", 99999999),
+        ("dta", "%tm", 999999),
+        ("xpt", "DATE9.", 99999999),
+        ("sav", "DATE11", 999999999999),
+    ],
+)
+def test_a_number_that_is_no_date_is_named(suffix, display, value, clinic, load, assert_clean, tmp_path):
+    seen = np.where(np.arange(200) == 4, value, 700.0)
+    write = getattr(pyreadstat, f"write_{suffix}".replace("xpt", "xport"))
+    path = tmp_path / f"t.{suffix}"
+    write(clinic.assign(cost=1e13, seen=seen), str(path), variable_format={"seen": display})
+    assert_clean(load(path)[1])
+    with pytest.raises(InputError, match=f"'seen' has '{value}' in row 5, which is no date"):
+        load(path, covariates=["cost", "age"], where=["seen>1500-01-01"])
+
+
+@pytest.mark.parametrize("cell", ['said, "no"', 'two\n "lines"', 'a, "b", "c"\n, "'])
+@pytest.mark.parametrize("block", [50, 1000])
+def test_a_quoted_cell_is_read_as_written(cell, block, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    quoted = cell.replace('"', '""')
+    (path := tmp_path / "t.csv").write_text("a,b,c\n" + f'"{quoted}",  "x,y", "{quoted}"\n' * 5)
+    assert read_table(path, ["a"]).to_numpy().tolist() == [[cell, "x,y", cell]] * 5
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_one_column_never_replaces_its_namesake(suffix, clinic, load, assert_clean, tmp_path):
+    getattr(clinic.assign(**{"x": 1, "x ": 2}), f"to_{suffix}")(path := tmp_path / f"t.{suffix}")
+    for read in (lambda: read_table(path, ["age"]), lambda: load(path, covariates="all")):
+        with pytest.raises(InputError, match="'x' is duplicated: columns 7 and 8"):
+            read()
+    assert_clean(load(path)[1])
+
+
+def test_excels_code_for_a_carriage_return_is_a_line_break(tmp_path):
+    frame = pd.DataFrame({"age_x000D_\nin years": ["a_x000d_b"], "tile_x1024_y0": ["1"]})
+    frame.to_excel(path := tmp_path / "t.xlsx", index=False)
+    assert read_table(path, ["age in years"]).to_dict("list") == {
+        "age\nin years": ["a\nb"],
+        "tile_x1024_y0": ["1"],
+    }
+
+
+def test_feather_v1_is_named(load, tmp_path):
+    (path := tmp_path / "t.feather").write_bytes(b"FEA1" + bytes(64) + b"FEA1")
+    with pytest.raises(InputError, match=r"Feather V1.*Parquet"):
+        load(path)
+
+
+@pytest.mark.parametrize("route", ["frame", "category", "csv", "parquet"])
+def test_the_zero_of_pandas_sas_reader_is_zero(route, clinic, load, tmp_path):
+    clinic = clinic.drop(columns="site").assign(w=np.arange(200) % 4)
+    pyreadstat.write_xport(clinic, str(tmp_path / "t.xpt"), file_format_version=5)
+    frame = pd.read_sas(tmp_path / "t.xpt")
+    if route in ("csv", "parquet"):
+        getattr(frame, f"to_{route}")(path := tmp_path / f"t.{route}", index=False)
+        rows = load(path, covariates=["age", "sex"], weights="w")[1]
+    else:
+        X = frame[["age", "sex"]].astype({"sex": "category"} if route == "category" else float)
+        before = X.copy()
+        data = TableDataModule.from_arrays(X, frame["pain"], frame["drug"], sample_weight=frame["w"])
+        rows = data.replicate(1, 0).train
+        pd.testing.assert_frame_equal(X, before, check_exact=True)
+    counted = clinic.query("w > 0")
+    assert rows.t.tolist() == counted["drug"].tolist()
+    assert rows.covariates["sex"].tolist() == counted["sex"].tolist()
+
+
+@pytest.mark.parametrize(("apart", "keys"), [("pain", {}), ("age", {"outcome": "sex", "time": "age"})])
+def test_an_arm_and_an_outcome_on_different_rows_are_named(apart, keys, clinic, load):
+    forms = pd.concat([clinic.drop(columns=apart), clinic[[apart]]])
+    with pytest.raises(InputError, match=f"No row has both the arm, 'drug', and .*'{apart}'.* 200 rows"):
+        load(forms, covariates=["bmi"], **keys)

@@ -18,6 +18,7 @@ from pssam_lightning.errors import InputError
 TEXT = pd.StringDtype("pyarrow")
 MISSING = frozenset({"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 FLAGS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
+SAS_ZERO = 16.0**-65  # what pandas.read_sas makes of a transport file's 0
 _NUMBER = re.compile(r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$")
 
 
@@ -220,6 +221,20 @@ def as_labels(values: np.ndarray, names: Sequence[str]) -> pd.Series:
     return pd.Series(values).map(dict(enumerate(labels)))
 
 
+def with_true_zeros(frame: pd.DataFrame) -> pd.DataFrame:
+    """A new frame with 0 for `SAS_ZERO`, which lives on in files that were written from such a frame."""
+    mended = frame.copy(deep=False)
+    for position, (_, column) in enumerate(frame.items()):
+        dtype = column.dtype
+        if dtype.name in ("float64", "Float64") and (column.array == SAS_ZERO).any():
+            mended.isetitem(position, column.replace(SAS_ZERO, 0.0))
+        elif isinstance(dtype, pd.StringDtype) and (column.array == str(SAS_ZERO)).any():
+            mended.isetitem(position, column.replace(str(SAS_ZERO), "0"))
+        elif isinstance(dtype, pd.CategoricalDtype) and SAS_ZERO in dtype.categories:
+            mended.isetitem(position, column.astype(object).replace(SAS_ZERO, 0.0).astype("category"))
+    return mended
+
+
 def as_frame(table: Any, names: Sequence[str] | None = None, argument: str = "X") -> pd.DataFrame:
     """A frame, series, array or list of rows as a frame. Nameless columns take `names`, or x0, x1, ..."""
     if hasattr(table, "toarray"):
@@ -230,12 +245,11 @@ def as_frame(table: Any, names: Sequence[str] | None = None, argument: str = "X"
         frame = pd.DataFrame(table)
     except (ValueError, TypeError) as error:
         raise InputError(f"{argument} must have a row for each subject: {error}") from error
-    width = frame.shape[1]
+    frame, width = with_true_zeros(frame), frame.shape[1]
     nameless = frame.columns.dtype.kind == "i" and frame.columns.equals(pd.RangeIndex(width))
     if not nameless:
         return frame
     if names is not None and len(names) != width:
         raise InputError(f"X has {width} columns, but the model has {len(names)}: {quote(names)}.")
-    frame = frame.copy(deep=False)
     frame.columns = [f"x{i}" for i in range(width)] if names is None else list(names)
     return frame

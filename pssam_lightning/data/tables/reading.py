@@ -1,10 +1,12 @@
 """From a user's file to a frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.formats.columnar import read_feather, read_parquet
 from pssam_lightning.data.tables.formats.delimited import read_delimited
 from pssam_lightning.data.tables.formats.excel import read_xls, read_xlsx
@@ -55,4 +57,4 @@ def read(request: Request) -> Table:
         ) from error
     if table.frame.empty:
         raise InputError(f"{path} has a header and 0 rows.")
-    return table
+    return replace(table, frame=cells.with_true_zeros(table.frame))

@@ -46,6 +46,7 @@ def select_rows(source: Source, roles: Roles, options: UserTable, name: str) -> 
         Exclusion("another treatment", neither=int(np.sum(arms.values == labels.OTHER))),
     ]
     kept = Selection(rows, arms.values, np.full(len(rows), np.nan), np.ones(len(rows))).take(arms.values >= 0)
+    _refuse_separate_rows(source, roles, kept.rows, rows[arms.values == labels.MISSING])
 
     def without(gone: Flags, reason: str) -> Selection:
         exclusions.append(
@@ -98,6 +99,21 @@ def _refuse_codes(source: Source, treatment: pd.Series, arms: labels.Arms) -> No
     suspects = [label for label in arms.labels if missing_codes.is_non_answer(label)]
     numbers = missing_codes.suspect_numbers(cells.read_numbers(treatment)[0])
     missing_codes.refuse(name, suspects or numbers, source.missing.get(name, ()))
+
+
+def _refuse_separate_rows(source: Source, roles: Roles, with_arm: Ints, without_arm: Ints) -> None:
+    """An export such as REDCap's has a row for each form of a record."""
+
+    def filled(name: str, rows: Ints) -> int:
+        values, stray = cells.read_numbers(source.labels(name, rows))
+        return int(np.sum(stray | ~np.isnan(values)))
+
+    for role, name in (("outcome", roles.outcome), ("time", roles.time)):
+        if name is not None and (count := filled(name, without_arm)) and not filled(name, with_arm):
+            raise InputError(
+                f"No row has both the arm, '{roles.treatment}', and the {role}, '{name}': the {count:,} rows "
+                f"that have the {role} have no arm. Merge each subject's rows into one."
+            )
 
 
 def _by_arm(reason: str, treatment: pd.Series, arms: labels.Arms) -> Exclusion:

@@ -6,7 +6,9 @@ import pandas as pd
 import pyarrow as pa
 lazy from pyarrow.dataset import dataset, field
 
+from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.formats.grid import UNUSED_ROWS, Request, Table, unused_positions
+from pssam_lightning.errors import InputError
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
@@ -16,6 +18,12 @@ def read_parquet(request: Request) -> Table:
 
 
 def read_feather(request: Request) -> Table:
+    with request.path.open("rb") as stream:
+        if stream.read(4) == b"FEA1":
+            raise InputError(
+                f"{request.path} is in Feather V1, which Arrow is dropping. Save it as Feather V2, with "
+                "R's arrow::write_feather or pandas' to_feather, or as Parquet or CSV."
+            )
     return _read(request, "feather")
 
 
@@ -24,6 +32,9 @@ def _read(request: Request, kind: str) -> Table:
     stored = [name for name in file.schema.names if not name.startswith("__index_level_")]
     header = [name.strip() for name in stored]
     kept = request.positions(header, file.count_rows())
+    names = cells.Lookup(header)
+    for position in kept:
+        names.column(header[position])  # refuses a duplicate, which would replace its namesake below
 
     def columns(positions: list[int]) -> dict[str, Any]:
         return {header[position]: field(stored[position]) for position in positions}

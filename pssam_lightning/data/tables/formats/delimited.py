@@ -128,11 +128,13 @@ def _blocks(stream: io.TextIOWrapper, separator: str, above: int, request: Reque
     mark, padding = re.escape(separator), "" if separator == " " else " *+"
     field = rf'(?:"(?:[^"]++|"")*+"{padding}|(?!")[^{mark}\n]*+)'
     whole_rows = re.compile(rf"(?:{field}(?:{mark}{field})*+\n)*+")
+    # It takes a quoted cell whole, so that no separator or line break inside it counts.
+    padded_cell = re.compile(rf'(^|{mark}) *+("(?:[^"]++|"")*+)', re.MULTILINE)
     rest = ""
     while text := stream.read(BLOCK) + stream.readline(LONGEST_LINE):
         text = rest + text + "\n" * (not text.endswith("\n"))
         if padding and ' "' in text:  # to Arrow, a quote after a space is part of the cell
-            text = re.sub(rf'(^|{mark}) +"', r'\1"', text, flags=re.MULTILINE)
+            text = padded_cell.sub(r"\1\2", text)
         end = found.end() if '"' in text and (found := whole_rows.match(text)) else len(text)
         rest = text[end:]
         if not end:

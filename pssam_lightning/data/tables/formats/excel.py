@@ -1,5 +1,6 @@
 """Excel workbooks. Cells become the text that a CSV would hold."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -17,6 +18,8 @@ from pssam_lightning.errors import InputError
 
 BATCH = 512  # rows held as Python strings at once
 UNSAVED, SAVED_ZERO = "\0no value", "\0zero"  # stand for formulas; no workbook can hold these texts
+# Excel escapes these control characters, and openpyxl leaves them so. A name such as tile_x1024_ must stay.
+ESCAPED_SPACE = re.compile("_x(000[9A-Da-d])_")
 
 Sheets = dict[str, Callable[[], Iterable[Sequence[Any]]]]
 
@@ -78,6 +81,8 @@ def _text(rows: Iterable[Sequence[Any]]) -> Iterator[list[str]]:
 
 
 def _spell(cell: Any) -> str:
+    if isinstance(cell, str) and "_x000" in cell:
+        cell = re.sub(r"\r\n?", "\n", ESCAPED_SPACE.sub(lambda code: chr(int(code[1], 16)), cell))
     text = "" if cell is None else cells.spell(cell)
     # A number's point is never a thousands mark, and a fourth decimal keeps it from looking like one.
     return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text

@@ -4,6 +4,7 @@ import codecs
 import mmap
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 lazy import pyreadstat
 
+from pssam_lightning.core.types import Flags
 from pssam_lightning.data.tables import cells, limits
 from pssam_lightning.data.tables.formats.grid import UNUSED_ROWS, Request, Table, unused_positions
 from pssam_lightning.errors import InputError
@@ -40,6 +42,8 @@ _DATES = {
     rf"({_SAS_DAYS})[0-9.]*": ("1960-01-01", "D", 1),
     r"(DATETIME|DATEAMPM)[0-9.]*": ("1960-01-01", "s", 1),
 }
+CALENDAR = np.datetime64("0001-01-01"), np.datetime64("10000-01-01")  # Python's
+SURELY_A_DATE = 700_000  # so many days from 1960, or fewer, lie within that calendar
 
 
 def read_statistical(request: Request) -> Table:
@@ -55,7 +59,7 @@ def read_statistical(request: Request) -> Table:
     if kind == "xport":
         _check_transport_file(request.path)
     most = 0 if meta.number_rows else min(limits.MAX_ROWS, limits.MAX_CELLS // len(names)) + 1
-    frame, _ = read(usecols=names, row_limit=most)
+    frame = _read_columns(partial(read, row_limit=most), names)
     limits.check_shape(*frame.shape)
     if len(frame) < (meta.number_rows or 0):
         raise InputError(
@@ -78,15 +82,32 @@ def read_statistical(request: Request) -> Table:
     # Text is skipped, so that a column that isn't used can't fail on its encoding.
     unused = [meta.column_names[position] for position in unused_positions(meta.column_names, kept)]
     numeric = [name for name in unused if meta.readstat_variable_types[name] != "string"]
-    sample = (
-        read(usecols=numeric, row_limit=UNUSED_ROWS, disable_datetime_conversion=True)[0]
-        if numeric
-        else pd.DataFrame()
-    )
+    first_rows = partial(read, row_limit=UNUSED_ROWS, disable_datetime_conversion=True)
+    sample = _read_columns(first_rows, numeric) if numeric else pd.DataFrame()
     described = {
         name: label for name in names if (label := (meta.column_names_to_labels[name] or "").strip())
     }
     return Table(frame, codes, frozenset(partly), sample, described)
+
+
+def _read_columns(read: Callable[..., Any], names: list[str]) -> pd.DataFrame:
+    try:
+        return read(usecols=names)[0].infer_objects()  # pyreadstat makes objects of integers beside a gap
+    except OverflowError:  # a date beyond the calendar, in a column that pyreadstat doesn't name
+        stored = read(usecols=names, disable_datetime_conversion=True)[0].infer_objects()
+        for name, column in stored.select_dtypes("number").items():
+            if (largest := column.abs().max()) > SURELY_A_DATE:
+                try:
+                    read(usecols=[name])
+                except OverflowError:
+                    _refuse_dates(column, (column.abs() == largest).to_numpy())
+        raise
+
+
+def _refuse_dates(column: pd.Series, bad: Flags) -> None:
+    if bad.any():
+        advice = "The file formats this column as dates. Make such cells missing there, or change the format."
+        cells.refuse_cells(column.map(cells.spell), bad, "no date", advice)
 
 
 def _check_transport_file(path: Path) -> None:
@@ -119,7 +140,9 @@ def _as_dates(column: pd.Series, display: str) -> Any:
     for pattern, (origin, unit, step) in _DATES.items():
         if re.fullmatch(pattern, display):
             offsets = (column.to_numpy(float) * step).astype(f"timedelta64[{unit}]")
-            return (np.datetime64(origin) + offsets).astype("datetime64[ms]")
+            dates = np.datetime64(origin) + offsets
+            _refuse_dates(column, (dates < CALENDAR[0]) | (dates >= CALENDAR[1]))
+            return dates.astype("datetime64[ms]")
     return column
 
 
