@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import numpy as np
 import torch
-from pytorch_lightning.utilities.seed import isolate_rng
 from threadpoolctl import threadpool_limits
 
 _LOCK = threading.RLock()
@@ -59,6 +58,12 @@ def threads_for(rows: int, features: int, most: int | None = None) -> Iterator[N
         torch.set_num_threads(before)
 
 
+def take_one_thread() -> None:
+    """For a new thread, which would otherwise copy whatever count another thread set last."""
+    torch.get_num_threads()  # the first use makes that copy, even over a count that was set here
+    torch.set_num_threads(1)
+
+
 def generator_of(device: torch.device) -> torch.Generator:
     """To seed one device: `torch.manual_seed` would seed them all."""
     if device.type != "cuda":
@@ -74,6 +79,18 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def kept_generators(cuda: bool) -> Iterator[None]:
+    """Puts the global generators back. Lightning's `isolate_rng` wouldn't after an error."""
+    python, numpy = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=range(torch.cuda.device_count() if cuda else 0)):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
 def seeded_plugin(rng: np.random.Generator) -> AbstractContextManager[None]:
     return seeded_globals(int(rng.integers(2**31)))
 
@@ -81,7 +98,7 @@ def seeded_plugin(rng: np.random.Generator) -> AbstractContextManager[None]:
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
     """Other people's code may draw from any global generator."""
-    with isolate_rng(include_cuda=False):
+    with kept_generators(cuda=False):
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
         torch.default_generator.manual_seed(seed)

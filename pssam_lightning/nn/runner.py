@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from pickle import UnpicklingError
 from urllib.parse import quote
 
 import torch
@@ -20,7 +19,6 @@ from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint, ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import SIGTERMException
-from pytorch_lightning.utilities.seed import isolate_rng
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -30,7 +28,7 @@ from pssam_lightning.core.study import Task
 from pssam_lightning.nn.callbacks import Advance, Clock, Resume, Seed, StageLogger
 from pssam_lightning.nn.datamodule import MINI_BATCH, FoldsDataModule
 from pssam_lightning.nn.devices import choose_device
-from pssam_lightning.nn.isolation import threads_for, threads_wanted
+from pssam_lightning.nn.isolation import kept_generators, take_one_thread, threads_for, threads_wanted
 from pssam_lightning.nn.module import StackModule
 
 # A finished Trainer keeps its batches in reference cycles. Collecting them is slow beside a small fit.
@@ -75,7 +73,7 @@ class Runner:
         if torch.get_num_threads() <= busy:
             return {label: work(label, self) for label in labels}
         abandoned = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1, initializer=take_one_thread) as pool:
             try:
                 pending = {
                     label: pool.submit(work, label, replace(self, abandoned=abandoned)) for label in aside
@@ -94,7 +92,7 @@ class Runner:
                 schedule, updates=min(schedule.updates, max(1, most // module.optimiser_count))
             )
         data = FoldsDataModule(folds, task, schedule, module.arms_read(task))
-        # A replayed step runs no Python, so neither a callback's hooks nor a gradient scaler.
+        # A replayed step runs no Python, so neither a callback's hooks nor a precision plug-in's.
         plain = module.replayable and not options.callbacks and options.precision == "32-true"
         module.replay = device.type == "cuda" and options.graphs and plain
         module.watched = bool(self.logger or options.callbacks)
@@ -119,7 +117,10 @@ class Runner:
                 if isinstance(exit_.__context__, KeyboardInterrupt):
                     raise exit_.__context__ from None
                 raise
-        module.trainer = None  # or the rows would live on in a cycle
+            finally:
+                # Lightning skips this after an error, and collecting a graph later could break a recording.
+                module.teardown("fit")
+                module.trainer = None  # or the rows would live on in a cycle
         self.advance(len(data.epochs), len(data.epochs))
         if len(folds[0].sample) >= COLLECT_FROM_ROWS:
             del data
@@ -159,10 +160,10 @@ class Runner:
 
 
 def _loads(checkpoint: Path) -> bool:
-    """If a callback left an object in it that the safe loader refuses, the stage starts again."""
+    """The stage starts again if the file is absent or damaged, or holds what the safe loader refuses."""
     try:
         torch.load(checkpoint, map_location="meta", weights_only=True)
-    except FileNotFoundError, UnpicklingError:
+    except Exception:  # torch has no one type of error for a damaged file
         return False
     return True
 
@@ -185,7 +186,7 @@ def _contained(on_gpu: bool) -> Iterator[None]:
     try:
         for log in logs:
             log.setLevel(logging.ERROR)
-        with warnings.catch_warnings(), isolate_rng(include_cuda=on_gpu):
+        with warnings.catch_warnings(), kept_generators(cuda=on_gpu):
             warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
             yield
     finally:

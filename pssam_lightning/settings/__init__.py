@@ -33,7 +33,7 @@ class Trainer(Section):
     device: int = option(0)  # which GPU
     graphs: bool = True  # replay steps as CUDA graphs on a GPU
     threads: int | None = option(None, 1)  # the most to use; every core by default
-    precision: str = option("32-true", choices=("32-true", "64-true", "bf16-mixed", "16-mixed"))
+    precision: str = option("32-true", choices=("32-true", "64-true", "bf16-mixed"))
     max_steps: int | None = option(None, 1)  # of each stage, as Lightning counts them
     fast_dev_run: bool = False  # one step of each stage, to try the code
     callbacks: dict[str, Any] = field(default_factory=dict)  # Lightning's, by label; each stage gets them
@@ -41,7 +41,9 @@ class Trainer(Section):
     sharing: int = option(1, 1)  # how many jobs share the GPU
 
     def __post_init__(self) -> None:
-        aliases = {"32": "32-true", "64": "64-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+        aliases = {"32": "32-true", "64": "64-true"}
+        # float16 needs a gradient scaler, through which one diverging fold would stall the whole stack.
+        aliases |= dict.fromkeys(("bf16", "16", "16-mixed"), "bf16-mixed")
         self.precision = aliases.get(str(self.precision), self.precision)
         if isinstance(self.callbacks, list | tuple):
             self.callbacks = {str(place): callback for place, callback in enumerate(self.callbacks)}

@@ -1,7 +1,7 @@
 import warnings
 from concurrent.futures import CancelledError
 from contextlib import nullcontext
-from threading import current_thread
+from threading import Barrier, current_thread
 
 import numpy as np
 import pytest
@@ -136,3 +136,16 @@ def test_an_interrupt_also_ends_the_work_on_the_second_thread():
     with threads(2), pytest.raises(KeyboardInterrupt):
         Runner().side_by_side(work, ["main", "aside"], ["aside"], 5)
     assert ended == ["aside"]
+
+
+def test_the_second_thread_takes_one_core_whatever_the_first_sets():
+    def work(label, runner):
+        both.wait(30)
+        if label == "main":
+            torch.set_num_threads(3)
+        both.wait(30)
+        return torch.get_num_threads()
+
+    both = Barrier(2)
+    with threads(2):
+        assert Runner().side_by_side(work, ["main", "aside"], ["aside"], 5) == {"main": 3, "aside": 1}

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -63,6 +65,22 @@ def test_a_replayed_step_reads_its_own_batch_and_lightning_counts_it(build, name
     eager.fit(), replayed.fit()
     torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), rtol=0, atol=0)
     assert counted == [(step + 1) * replayed.optimiser_count for step in range(20)]
+
+
+def test_a_failed_fit_leaves_no_graph_for_the_garbage_collector(build, monkeypatch):
+    """Freeing a graph while another is recorded would break that recording."""
+    module, graphs = build("tarnet", steps=10), []
+
+    def stand_in(step, count):
+        graphs.append(weakref.ref(step))
+        return step
+
+    monkeypatch.setattr("pssam_lightning.nn.module.Replay", stand_in)
+    module.on_fit_start = lambda: setattr(module, "replay", True)
+    module.on_train_epoch_end = lambda: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        module.fit()
+    assert [graph() for graph in graphs] == [None]
 
 
 @needs_gpu

@@ -1,6 +1,8 @@
 """The modules with a user's own Trainer, and a user's callbacks and options with ours."""
 
 import importlib
+import pickle
+import random
 from collections import defaultdict
 from dataclasses import replace
 
@@ -11,6 +13,7 @@ import torch
 from pytorch_lightning import Callback, LightningDataModule, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.plugins import MixedPrecision
 
 from pssam_lightning import pipeline, settings
 from pssam_lightning.analysis.findings import warnings_of
@@ -18,10 +21,12 @@ from pssam_lightning.core.outcome import Binary
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.nn import modules
 from pssam_lightning.nn.callbacks import Resume
+from pssam_lightning.nn.isolation import seeded_globals
+from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings.models import DCNPropensityDropout, TARNet
 from pssam_lightning.stacks import fingerprint
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def own_trainer(folder, **options):
@@ -201,3 +206,46 @@ def test_checkpoints_are_not_shared_across_tasks_known_propensities_or_edits_of_
         plugged = quick(settings.Augment(name="custom", generator=made))
         prints.append(fingerprint([replicate], study, plugged))
     assert len(set(prints)) == 5 and prints[0] == fingerprint([replicate], study, quick())
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.99])
+def test_a_stage_whose_checkpoint_is_cut_short_starts_again(build, share, tmp_path):
+    runner = Runner(settings.Trainer("cpu", checkpoint_seconds=0), checkpoints=tmp_path, name="model")
+    whole, again = (build("tarnet", steps=10) for _ in range(2))
+    whole.fit(runner)
+    saved = (tmp_path / "model.ckpt").read_bytes()
+    (tmp_path / "model.ckpt").write_bytes(saved[: int(share * len(saved))])
+    again.fit(runner)
+    torch.testing.assert_close(again.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_in_16_bits_a_fold_that_diverges_changes_no_other(build, monkeypatch):
+    def as_on_a_gpu(precision, plugins, **options):
+        """On a CPU, Lightning would put bf16 in place of float16 and its gradient scaler."""
+        return Trainer(plugins=[*plugins, MixedPrecision(precision, "cpu")], **options)
+
+    monkeypatch.setattr("pssam_lightning.nn.runner.Trainer", as_on_a_gpu)
+    sound, diverged = (build("tarnet", steps=10, select=False) for _ in range(2))
+    diverged.network.trunk[0].weight.data[0] = torch.nan
+    for module in (sound, diverged):
+        module.fit(Runner(settings.Trainer("cpu", precision="16-mixed")))
+    torch.testing.assert_close(diverged.network.trunk[0].weight[1:], sound.network.trunk[0].weight[1:])
+
+
+@pytest.mark.parametrize("where", ["fit", "plug-in"])
+def test_the_callers_generators_are_put_back_after_an_error(build, where):
+    def states():
+        return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
+
+    def draw_and_fail(*_):
+        random.random(), np.random.random(), torch.rand(1)  # noqa: NPY002
+        raise ZeroDivisionError
+
+    module = build("tarnet", steps=10)
+    module.on_train_epoch_end, before = draw_and_fail, states()
+    with pytest.raises(ZeroDivisionError):
+        if where == "fit":
+            module.fit()
+        with seeded_globals(1):
+            draw_and_fail()
+    assert states() == before
