@@ -10,7 +10,7 @@ import pytest
 import sklearn
 import torch
 from pytorch_lightning import Callback
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity
@@ -31,6 +31,23 @@ QUICK = {
     "propensity": Propensity(steps=20, splits=1),
     "folds": 3,
 }
+
+
+class TLearner:
+    """EconML's interface, since econml has no build for this Python. Like EconML's, it has no get_params."""
+
+    def __init__(self, learner, discrete_treatment=True):
+        self.learner, self.discrete_treatment = learner, discrete_treatment
+
+    def fit(self, Y, T, *, X, sample_weight=None, inference="auto"):
+        assert inference is None
+        weight = np.ones(len(Y)) if sample_weight is None else sample_weight
+        self.arms = {
+            arm: sklearn.clone(self.learner).fit(X[arm == T], Y[arm == T], weight[arm == T]) for arm in set(T)
+        }
+
+    def effect(self, X, *, T0, T1):
+        return self.arms[T1].predict(X) - self.arms[T0].predict(X)
 
 
 class Net(nn.Module):
@@ -219,12 +236,8 @@ def test_a_wrong_plugin_is_refused_before_training(cohort, monkeypatch, paramete
 )
 @pytest.mark.parametrize("model", ["network", "learner", "effect"])
 def test_each_model_works_with_each_augmenter(cohort, model, augment):
-    if model == "effect":
-        dml = pytest.importorskip("econml.dml")
-        model = dml.LinearDML(
-            model_y=Ridge(), model_t=sklearn.linear_model.LogisticRegression(), discrete_treatment=True
-        )
-    model = {"network": Custom(network=Net, steps=80, rate=0.03), "learner": Ridge()}.get(model, model)
+    network = Custom(network=Net, steps=80, rate=0.03)
+    model = {"network": network, "learner": Ridge(), "effect": TLearner(Ridge())}[model]
     X, _, _, effect = data = cohort(400)
     estimator = fitted(data, model, augment=augment)
     assert estimator.ate_.low < effect.mean() < estimator.ate_.high
@@ -233,21 +246,23 @@ def test_each_model_works_with_each_augmenter(cohort, model, augment):
 
 
 def test_an_effect_estimators_effects_are_its_own(cohort):
-    metalearners = pytest.importorskip("econml.metalearners")
     _, y, t, _ = data = cohort()
-    fit = fitted(data, metalearners.TLearner(models=LinearRegression()), augment="none").result_.first
+    fit = fitted(data, TLearner(LinearRegression()), augment="none").result_.first
     x, held = fit.replicate.train.x.astype(float), fit.folds == 1
-    alone = metalearners.TLearner(models=LinearRegression()).fit(y[~held], t[~held], X=x[~held])
-    np.testing.assert_allclose(np.diff(fit.outcomes[held])[:, 0], alone.effect(x[held]), atol=1e-5)
+    control, treated = (
+        LinearRegression().fit(x[rows], y[rows]) for rows in (~held & (t == 0), ~held & (t == 1))
+    )
+    expected = treated.predict(x[held]) - control.predict(x[held])
+    np.testing.assert_allclose(np.diff(fit.outcomes[held])[:, 0], expected, atol=1e-5)
 
 
 def test_an_effect_estimator_gets_labels_it_can_classify_and_must_know_arms_from_doses(cohort):
-    metalearners, dml = pytest.importorskip("econml.metalearners"), pytest.importorskip("econml.dml")
-    learner = metalearners.TLearner(models=sklearn.linear_model.LogisticRegression())
-    assert fitted(cohort(binary=True), learner).metrics_["smd_augmented"] < 0.2
+    assert fitted(cohort(binary=True), TLearner(LogisticRegression())).metrics_["smd_augmented"] < 0.2
     X, y, t, _ = cohort()
     with pytest.raises(ValueError, match="discrete_treatment"):
-        EffectEstimator(dml.LinearDML()).fit(X, y, treatment=t + X.index % 2, control=0)
+        EffectEstimator(TLearner(Ridge(), discrete_treatment=False)).fit(
+            X, y, treatment=t + X.index % 2, control=0
+        )
 
 
 def test_weights_reach_a_learner_through_a_pipeline_and_a_search():
