@@ -1,9 +1,14 @@
 # docker build -t pssam .                      for the CPU
 # docker build -t pssam --build-arg CUDA=1 .   for an NVIDIA GPU; run it with --gpus all
-FROM python:3.11-slim-bookworm
+FROM python:3.15-slim
 
 # torch's CUDA build brings its own CUDA libraries, so both images have the same base.
 ARG CUDA=0
+# The fonts draw Chinese, Japanese and Korean labels in figures. On CUDA, Triton compiles C at run time.
+RUN if [ "$CUDA" = 0 ]; then set --; else set -- gcc libc6-dev; fi \
+    && apt-get update \
+    && apt-get install -y --no-install-recommends fonts-noto-cjk "$@" \
+    && rm -rf /var/lib/apt/lists/*
 WORKDIR /opt/pssam
 COPY pyproject.toml README.md LICENSE run.py ./
 COPY conf conf
@@ -18,7 +23,8 @@ RUN if [ "$CUDA" = 0 ]; then set --; else set -- --cuda; fi \
 # These hold for any --user, who may have no name and no home.
 ENV PATH=/opt/pssam/.venv/bin:$PATH \
     MPLCONFIGDIR=/tmp/matplotlib \
-    TORCHINDUCTOR_CACHE_DIR=/tmp/torchinductor
+    TORCHINDUCTOR_CACHE_DIR=/tmp/torchinductor \
+    TRITON_HOME=/tmp
 USER 1000
 WORKDIR /data
 CMD ["pssam-train", "--help"]

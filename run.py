@@ -1,10 +1,9 @@
-"""Set up .venv if need be, then run a command in it. Needs only Python 3.11 to 3.13.
+"""Set up .venv if need be, then run a command in it. Needs only Python 3.15.
 
     python run.py train dataset=ihdp model=tarnet augment=pssam
     python run.py evaluate run=FOLDER
     python run.py test
     python run.py --cuda setup
-    python run.py --cuda-build cu126 setup
 
 torch comes from PyTorch's own index, whose CPU build is far smaller than PyPI's for Linux. Set
 PSSAM_TORCH_INDEX to a mirror of that index, or to nothing to use pip's default index alone.
@@ -14,38 +13,38 @@ import argparse
 import hashlib
 import os
 import platform
+import re
 import subprocess
 import sys
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
 
+# First, since an older Python would fail on the annotations below.
+NEEDED = (3, 15)
+if sys.version_info < NEEDED:
+    sys.exit(f"This is Python {platform.python_version()}, but pssam-lightning needs Python 3.15 or later.")
+
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = BIN / ("python.exe" if os.name == "nt" else "python")
-TORCH = "2.13.0"
-WINDOWS_TORCH = "2.14.1"  # 2.13's wheel holds a path that is too long for a deep folder
-OLDEST_TORCH = "2.10"
+TORCH = "2.16.0"
 TORCH_INDEX = "https://download.pytorch.org/whl"
-CUDA = "cu130"  # also PyPI's build for Linux
-OLD_CUDA = "cu126"
+CUDA = "cu132"  # also PyPI's build for Linux
+LEAST_CAPABILITY, LEAST_DRIVER = 7.5, 580
 PATIENCE = 3  # seconds; pip itself would retry an unreachable index for minutes
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cuda", action="store_true", help="install torch's CUDA build; later runs keep it")
-    parser.add_argument(
-        "--cuda-build", metavar="NAME", help=f"the same with a build that you name, as {OLD_CUDA}"
-    )
+    parser.add_argument("--cuda-build", metavar="NAME", help=f"the same with another build than {CUDA}")
     parser.add_argument("command", choices=("train", "evaluate", "test", "setup"))
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the command")
     options = parser.parse_args()
     cuda = options.cuda or "--cuda" in options.arguments
     arguments = [argument for argument in options.arguments if argument != "--cuda"]
-    if not (3, 11) <= sys.version_info[:2] <= (3, 13):
-        sys.exit(f"This is Python {sys.version.split()[0]}. Run this script with Python 3.11, 3.12 or 3.13.")
     try:
         set_up(
             options.cuda_build or (fitting_build(graphics_cards()) if cuda else None),
@@ -77,22 +76,25 @@ def graphics_cards() -> list[tuple[float, int]]:
 
 
 def fitting_build(cards: list[tuple[float, int]]) -> str:
-    if all(capability >= 7.5 and driver >= 580 for capability, driver in cards):
+    if all(capability >= LEAST_CAPABILITY and driver >= LEAST_DRIVER for capability, driver in cards):
         return CUDA
-    if all(5 <= capability <= 9 and driver >= 525 for capability, driver in cards):
-        return OLD_CUDA
     found = "; ".join(f"compute capability {capability}, driver {driver}" for capability, driver in cards)
     sys.exit(
-        f"No build of torch fits this machine's GPUs ({found}). {CUDA} needs capability 7.5 and driver 580, "
-        f"and {OLD_CUDA} needs capability 5 to 9 and driver 525. Update the driver, or leave --cuda out."
+        f"torch's {CUDA} build needs compute capability {LEAST_CAPABILITY} and driver {LEAST_DRIVER}, but "
+        f"this machine has {found}. Update the driver if that is what falls short, or leave --cuda out."
     )
 
 
 def set_up(cuda: str | None, dev: bool) -> None:
-    if not any(BIN.glob("pip*")):
+    stamp = VENV / "pssam-setup.txt"
+    if venv_is_too_old():
+        if not cuda and stamp.exists() and re.search(r"\bcu\d", stamp.read_text()):
+            cuda = CUDA
+        say(f"An older Python made {VENV}, so it is made again, without any packages that you added")
+        subprocess.run([sys.executable, "-m", "venv", "--clear", str(VENV)], check=True)
+    elif not any(BIN.glob("pip*")):
         say(f"Making {VENV}")
         subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
-    stamp = VENV / "pssam-setup.txt"
     state = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
     done = stamp.read_text().split() if stamp.exists() else []
     wanted = [state, *["dev"] * dev, *([cuda] if cuda else [])]
@@ -106,6 +108,15 @@ def set_up(cuda: str | None, dev: bool) -> None:
     stamp.write_text(" ".join(wanted + kept))
 
 
+def venv_is_too_old() -> bool:
+    """By its record, since the Python that made it may be gone."""
+    record = VENV / "pyvenv.cfg"
+    if not record.exists():
+        return False
+    found = re.search(rb"^version(?:_info)? *= *(\d+)\.(\d+)", record.read_bytes(), re.MULTILINE)
+    return found is not None and (int(found[1]), int(found[2])) < NEEDED
+
+
 def has_torch() -> bool:
     code = "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))"
     return subprocess.run([str(PYTHON), "-c", code], check=False).returncode == 0
@@ -116,12 +127,9 @@ def install_torch(cuda: str | None) -> None:
         if cuda:
             sys.exit("torch has no CUDA build for macOS. Leave --cuda out.")
         if platform.machine() != "arm64":
-            sys.exit(
-                f"torch {OLDEST_TORCH} and later need a Mac with Apple silicon, and a Python built for it."
-            )
-        pip("--no-deps", f"torch>={OLDEST_TORCH},<={TORCH}")  # pip takes the newest that this macOS can run
+            sys.exit(f"torch {TORCH} needs macOS 14 on Apple silicon, and a Python built for it.")
+        pip("--no-deps", f"torch=={TORCH}")
         return
-    version = WINDOWS_TORCH if platform.system() == "Windows" else TORCH
     mirror = os.environ.get("PSSAM_TORCH_INDEX", TORCH_INDEX)
     index = f"{mirror.rstrip('/')}/{cuda or 'cpu'}"
     in_default_index = not cuda or (cuda == CUDA and platform.system() == "Linux")
@@ -129,9 +137,7 @@ def install_torch(cuda: str | None) -> None:
         say(f"Installing torch from {index}")
         try:
             # What torch needs comes with the project, from the default index.
-            pip(
-                "--no-deps", "--index-url", index, f"torch=={version}+{cuda}" if cuda else f"torch=={version}"
-            )
+            pip("--no-deps", "--index-url", index, f"torch=={TORCH}+{cuda}" if cuda else f"torch=={TORCH}")
             return
         except subprocess.CalledProcessError:
             if not in_default_index:
@@ -139,7 +145,7 @@ def install_torch(cuda: str | None) -> None:
     if not in_default_index:
         sys.exit(f"Only PyTorch's index has torch's {cuda} build, and {index} didn't answer.")
     say("torch didn't come from PyTorch's index, so it comes from pip's default index")
-    pip("--no-deps", f"torch==={version}" if cuda else f"torch=={version}")  # === rules out a +cpu build
+    pip("--no-deps", f"torch==={TORCH}" if cuda else f"torch=={TORCH}")  # === rules out a +cpu build
 
 
 def reachable(url: str) -> bool:
