@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from pssam_lightning.core.sample import Sample
-from pssam_lightning.core.study import Study
+from pssam_lightning.core.study import Layout, Study
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.nn.datamodule import FULL_BATCH_ROWS
 from pssam_lightning.settings import Settings
@@ -35,12 +35,17 @@ def stacks(
     for replicate in replicates:
         rows, features = replicate.train.x.shape
         needs = 2 * settings.folds * (BYTES_PER_STEP_ROW * min(rows, FULL_BATCH_ROWS) + 40 * rows * features)
-        alike = stack and (rows, replicate.encoding.layout) == (len(stack[0].train), stack[0].encoding.layout)
+        alike = stack and _shape(replicate) == _shape(stack[0])
         if stack and (not alike or needs * (len(stack) + 1) > memory):
             yield stack
             stack = []
         stack.append(replicate)
     yield stack
+
+
+def _shape(replicate: Replicate) -> tuple[int, Layout]:
+    """Without the features' names, since each replicate puts like features in an order of its own."""
+    return len(replicate.train), replace(replicate.encoding.layout, names=())
 
 
 def fingerprint(stack: Sequence[Replicate], study: Study, settings: Settings) -> str:

@@ -192,7 +192,8 @@ def test_exact_matching_and_a_classifier_for_the_propensity(cohort, table, quick
     result = pipeline.run(table(400), quick(matching=Matching(2, exact=["Site"]), propensity=classifier))
     fit = result.first
     focal, partner, *_ = fit.balanced.matches[0].pairs()
-    assert (X.site.to_numpy()[focal] == X.site.to_numpy()[partner]).all()
+    site, t = fit.replicate.train.covariates.site.to_numpy(), fit.replicate.train.t
+    assert (site[focal] == site[partner]).all()
     x, held = fit.replicate.train.x.astype(float), fit.folds == 0
     expected = LogisticRegression().fit(x[~held], t[~held]).predict_proba(x[held])[:, 1]
     np.testing.assert_allclose(fit.propensity[held, 1], expected, atol=1e-4)

@@ -21,7 +21,7 @@ def test_trees_learn_a_wave_in_both_blends_and_are_saved(tmp_path):
     t = rng.binomial(1, expit(wave))
     fitted = EffectEstimator().fit(frame, wave + rng.normal(size=1200), treatment=t)
     assert fitted.ate_.low < 0 < fitted.ate_.high and not fitted.warnings_
-    assert np.corrcoef(fitted.result_.first.propensity[:, 1], wave)[0, 1] > 0.7
+    assert np.corrcoef(fitted.effects_.propensity, wave)[0, 1] > 0.7
     assert np.corrcoef(fitted.predict_outcomes(frame)[:, 0], wave)[0, 1] > 0.9
     assert fitted.model_.propensity.trees and fitted.model_.outcome.trees
     fitted.save(tmp_path / "model")

@@ -56,7 +56,8 @@ def test_a_cluster_stays_in_one_fold_and_repeating_its_rows_adds_no_evidence(coh
         fitted(X, y, t),
         fitted(X.iloc[again].reset_index(drop=True), jittered, t[again], groups=again),
     )
-    assert pd.Series(four.result_.first.folds).groupby(again).nunique().max() == 1
+    fit = four.result_.first
+    assert pd.Series(fit.folds[fit.replicate.train.given_order]).groupby(again).nunique().max() == 1
     assert four.ate_.se == pytest.approx(once.ate_.se, rel=0.15)
     assert four.metrics_["clusters"] == 400
 

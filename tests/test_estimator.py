@@ -116,8 +116,8 @@ def test_a_fit_leaves_global_state_and_the_folder_alone(cohort, model, tmp_path,
 
 
 def test_a_linear_learner_equals_least_squares_on_each_fold_and_arm(cohort):
-    _, y, t, _ = data = cohort()
-    fit = fitted(data, LinearRegression(), augment="none").result_.first
+    fit = fitted(cohort(), LinearRegression(), augment="none").result_.first
+    y, t = fit.replicate.train.y, fit.replicate.train.t
     x, held = fit.replicate.train.x.astype(float), fit.folds == 2
     expected = [
         LinearRegression().fit(x[~held & (t == a)], y[~held & (t == a)]).predict(x[held]) for a in (0, 1)

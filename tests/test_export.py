@@ -26,7 +26,8 @@ def result_of(x, y, t, copies=1, focal=1, seed=0, **options):
     replicate = module.replicate(1, 0)
     rows, n = replicate.train, 100 * copies
     predicted, chances = None if y is None else np.full(n, 0.1), np.column_stack([1 - PROPENSITY, PROPENSITY])
-    made = Sample(np.tile(rows.x, (copies, 1)), np.tile(1 - rows.t, copies), predicted, np.full(n, 0.5))
+    given, chances = rows.take(rows.given_order), chances[rows.given_order.argsort()]
+    made = Sample(np.tile(given.x, (copies, 1)), np.tile(1 - given.t, copies), predicted, np.full(n, 0.5))
     matches = match(chances, rows.t, (focal, 1 - focal), Matching(), np.random.default_rng(0))
     fold = split(rows, 0, 1, 1)[0].changed(propensity=chances)
     balanced = Matched(

@@ -246,8 +246,8 @@ def test_each_model_works_with_each_augmenter(cohort, model, augment):
 
 
 def test_an_effect_estimators_effects_are_its_own(cohort):
-    _, y, t, _ = data = cohort()
-    fit = fitted(data, TLearner(LinearRegression()), augment="none").result_.first
+    fit = fitted(cohort(), TLearner(LinearRegression()), augment="none").result_.first
+    y, t = fit.replicate.train.y, fit.replicate.train.t
     x, held = fit.replicate.train.x.astype(float), fit.folds == 1
     control, treated = (
         LinearRegression().fit(x[rows], y[rows]) for rows in (~held & (t == 0), ~held & (t == 1))

@@ -125,8 +125,8 @@ def test_damage_is_refused(tmp_path, pattern):
 
 
 def test_a_newer_format_is_named(tmp_path):
-    (tmp_path / "model.json").write_text('{"format": "pssam-lightning", "format_version": 3}')
-    with pytest.raises(InputError, match="version 3, which is newer"):
+    (tmp_path / "model.json").write_text('{"format": "pssam-lightning", "format_version": 99}')
+    with pytest.raises(InputError, match="version 99, which is newer"):
         load_models(tmp_path)
 
 

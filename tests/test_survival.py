@@ -69,7 +69,8 @@ def test_without_censoring_it_is_the_plain_analysis(measure):
     y, X = table.time <= 2 if measure == "risk" else table.time.clip(upper=2), table.filter(regex="x|^t$")
     timed = light().fit(table, "status", treatment="t", time="time", horizon=2, measure=measure)
     plain = light().fit(X, y.rename("y"), treatment="t")
-    assert timed.result_.first.replicate.train.y == pytest.approx(y.to_numpy(float), abs=1e-6)
+    rows = timed.result_.first.replicate.train
+    assert rows.y[rows.given_order] == pytest.approx(y.to_numpy(float), abs=1e-6)
     assert timed.ate_.value == pytest.approx(plain.ate_.value, abs=0.2 * plain.ate_.se)
     assert timed.ate_.se == pytest.approx(plain.ate_.se, rel=0.06)
 

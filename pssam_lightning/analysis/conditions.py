@@ -21,12 +21,13 @@ SCREENING_ROWS, SCREENING_LEAVES = 4000, 64
 
 def conditions(encoding: Encoding, covariates: pd.DataFrame, x: Floats, effects: Floats) -> list[Condition]:
     """On the covariates that the predicted effects, [row, arm - 1], depend on most."""
-    positions = np.arange(len(encoding.parts))
+    positions = np.array(encoding.order, int)
     if len(positions) > MOST_COLUMNS:
         step = 1 + len(x) // SCREENING_ROWS
         tree = DecisionTreeRegressor(max_leaf_nodes=SCREENING_LEAVES, random_state=0)
         importances = tree.fit(x[::step], effects[::step]).feature_importances_
-        positions = np.argsort([-importances[span].sum() for span in encoding.spans])[:MOST_COLUMNS]
+        totals = np.array([importances[span].sum() for _, span in encoding.in_feature_order])
+        positions = positions[np.argsort(-totals)[:MOST_COLUMNS]]
     found: list[Condition] = []
     for position in positions:
         part, span = encoding.parts[position], encoding.spans[position]

@@ -133,7 +133,7 @@ def analyse(result: Result) -> Findings:
         **({"outcomes": outcomes_table(study, fit.replicate.train)} if study.outcome is not None else {}),
         "loss": loss_table(study, fit.replicate.train),
         "missing": missing_table(study, fit.replicate),
-        **({"synthetic": alike.features} if alike else {}),
+        **({"synthetic": _by_column(alike.features, result)} if alike else {}),
         **{name: fit.tables[name] for name in MODEL_TABLES if name in fit.tables},
         "benchmark": _scores(result),
     }
@@ -208,7 +208,7 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
         finding = answer.balance_finding(study, balanced, arm)
     varying = None if fit.outcomes is None else benefit(fit, fit.outcomes, arm)
     tables |= {
-        "table1": balanced.features,
+        "table1": _by_column(balanced.features, result),
         "overlap": balanced.summary,
         **(_benefit_tables(varying) if varying else {}),
     }
@@ -216,6 +216,11 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
     if varying:
         varying = replace(varying, subgroups=[_labelled(one, result.names) for one in varying.subgroups])
     return Contrast(arm, result.study.arms[arm], finding, tables, balanced, varying)
+
+
+def _by_column(features: pd.DataFrame, result: Result) -> pd.DataFrame:
+    """A table with a row for each feature, in the order of the user's columns."""
+    return features.take(result.first.replicate.encoding.given_order).reset_index(drop=True)
 
 
 def _labelled(grouping: Grouping, names: Names) -> Grouping:

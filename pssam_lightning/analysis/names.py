@@ -51,7 +51,7 @@ class Names:
     def features(self, encoding: Encoding) -> list[str]:
         """Each encoded feature's name."""
         shown = []
-        for part, span in zip(encoding.parts, encoding.spans, strict=True):
+        for part, span in encoding.in_feature_order:
             name, levels, width = self.variable(part.name), part.levels, span.stop - span.start
             if not levels:
                 shown += [name, f"{name}: missing"][:width]

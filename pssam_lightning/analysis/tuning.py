@@ -11,6 +11,7 @@ from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
+from pssam_lightning.data.ordering import canonical_rows, ranks
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.joining import refuse_other_indexes
 from pssam_lightning.data.tables.recoding import Recoding
@@ -62,6 +63,7 @@ def effect_score(
             f"A score needs {FEWEST_ROWS} rows with an outcome in the arms {cells.quote(study.arms)}."
         )
     sample = Sample(x[rows], t[rows].astype(int), values[rows], weights[rows])
+    _, sample = canonical_rows(sample, [ranks(feature) for feature in sample.x.T], np.arange(len(sample)))
     folds = deal_folds(sample, FOLDS, np.random.default_rng(0))
     reference = reference_outcomes(sample, len(study.arms), folds)
     return -r_loss(

@@ -10,13 +10,14 @@ from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.data.tables.encoding import Encoding
 
 MOST_ROWS = 4000  # that rules are sought in
-MOST_FEATURES = 256  # the same: of a wider table, those that go most with a neighbouring one
+MOST_FEATURES = 256  # the same: of a wider table, those that go most with some other
 MOST_BOXES = 2000  # the best attested are kept
 MOST_IN_TRIPLES = 24  # flags
 FEW_VALUES = 12  # a number with no more values is also read as a category
 COMMON = 0.1  # the share of rows that makes a number's commonest value, such as 0, a state of its own
 ROUNDING = 1e-3  # standard deviations
 DONORS = 16
+LINKED_AT_ONCE = 512  # features whose correlations are held together
 BLOCK = 2048  # rows that are repaired at once
 
 Limit = tuple[Floats, float]
@@ -100,8 +101,13 @@ def _searched(real: Floats) -> Ints:
         return varied
     x = real[:500, varied]
     z = (x - x.mean(0)) / x.std(0).clip(1e-6)
-    links = np.abs(np.einsum("ij,ij->j", z[:, 1:], z[:, :-1]))
-    strength = np.maximum(np.append(links, [0]), np.append([0], links))
+    strength = np.zeros(len(varied))
+    for start in range(0, len(varied), LINKED_AT_ONCE):
+        block = slice(start, start + LINKED_AT_ONCE)
+        links = np.abs(z[:, block].T @ z[:, start:])
+        np.fill_diagonal(links, 0)
+        strength[block] = np.maximum(strength[block], links.max(1))
+        strength[start:] = np.maximum(strength[start:], links.max(0))
     return varied[np.sort(np.argsort(-strength, kind="stable")[:MOST_FEATURES])]
 
 

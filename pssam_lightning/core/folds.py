@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from pssam_lightning.core.sample import Sample, at_most
@@ -89,7 +90,8 @@ def deal_folds(sample: Sample, folds: int, rng: np.random.Generator) -> Ints:
     unit = np.arange(len(sample))
     if sample.cluster is not None:
         unit = np.unique(sample.cluster, return_inverse=True)[1]
-    arm = np.bincount(unit, sample.t) / np.bincount(unit)  # a cluster of mixed arms lies between them
+    t = pd.factorize(sample.t)[0]  # numbered as they first appear, so that their labels play no part
+    arm = np.bincount(unit, t) / np.bincount(unit)  # a cluster of mixed arms lies between them
     shuffled = rng.permutation(len(arm))
     fold = np.empty(len(arm), dtype=int)
     fold[shuffled[np.argsort(arm[shuffled], kind="stable")]] = np.arange(len(arm)) % folds

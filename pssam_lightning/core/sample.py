@@ -73,6 +73,12 @@ class Cohort(Sample):
 
     covariates: pd.DataFrame = field(kw_only=True)  # default index
     ids: NDArray[Any] = field(kw_only=True)  # the id column, or row numbers from 1
+    given_order: Ints = field(kw_only=True, default=FILLED_IN)  # indexes the rows as their owner had them
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.given_order is None:
+            object.__setattr__(self, "given_order", np.arange(len(self)))
 
 
 def at_most(rows: Ints, limit: int, rng: np.random.Generator) -> Ints:

@@ -45,6 +45,7 @@ class TimeToEvent(Continuous):
             quantiles = np.quantile(early, np.arange(1, QUANTILES) / QUANTILES, method="inverted_cdf")
             points = np.append(points[even.clip(0)], quantiles)
         grid, events = np.unique([0, *points, horizon]), times[(status == EVENT) & (times <= horizon)]
+        events = np.sort(events)  # so that the rows' order can't change a sum's last digit
         places = np.searchsorted(grid, events)
         early_by, counts = (np.bincount(places, by, len(grid)) for by in (grid[places] - events, None))
         return cls(grid=grid.tolist(), event_times=(grid - early_by / counts.clip(1)).tolist(), **fields)

@@ -51,7 +51,19 @@ def effects_table(result: Result) -> pd.DataFrame:
         ours |= effect_columns(study, fit.outcomes, intervals)
     if result.rule:
         ours["rule"] = result.rule.labels(fit.replicate.train.x)
-    return beside(pd.DataFrame({study.id or "row": fit.replicate.train.ids}), ours)
+    return _as_given(beside(pd.DataFrame({study.id or "row": fit.replicate.train.ids}), ours), result)
+
+
+def model_tables(result: Result) -> dict[str, pd.DataFrame]:
+    """What the model says of itself. Its scores have a line for each real row."""
+    tables = result.first.tables
+    return {name: _as_given(table, result) if name == "scores" else table for name, table in tables.items()}
+
+
+def _as_given(table: pd.DataFrame, result: Result) -> pd.DataFrame:
+    """With the real rows, which come first, back in the user's order."""
+    real = result.first.replicate.train.given_order
+    return table.take(np.concatenate([real, np.arange(len(real), len(table))])).reset_index(drop=True)
 
 
 def balanced_table(result: Result) -> pd.DataFrame:
@@ -75,7 +87,8 @@ def balanced_table(result: Result) -> pd.DataFrame:
         # A nullable dtype keeps long integer ids exact beside the synthetic rows' blanks.
         parts.insert(0, pd.Series(real.ids, name=study.id).convert_dtypes().reindex(table.index))
     synthetic = (np.arange(len(t)) >= len(real)).astype(int)
-    return beside(pd.concat(parts, axis=1), {"synthetic": synthetic, "weight": weight})
+    table = beside(pd.concat(parts, axis=1), {"synthetic": synthetic, "weight": weight})
+    return _as_given(table, result)
 
 
 def _follow_up(result: Result, kind: TimeToEvent) -> dict[str, pd.Series]:
@@ -97,6 +110,7 @@ def pairs_table(result: Result) -> pd.DataFrame:
     """
     study, balanced, ids = result.study, result.first.balanced, result.first.replicate.train.ids
     name, tables = study.id or "row", []
+    places = result.first.replicate.train.given_order.argsort()
     for matches in balanced.matches:
         focal, partner, weight, distance = matches.pairs()
         treated, control = (focal, partner) if matches.focal > matches.other else (partner, focal)
@@ -115,5 +129,5 @@ def pairs_table(result: Result) -> pd.DataFrame:
             "distance": distance,
             "weight": weight,
         }
-        tables.append(pd.DataFrame(columns))
+        tables.append(pd.DataFrame(columns).take(np.argsort(places[focal], kind="stable")))
     return pd.concat(tables, ignore_index=True)

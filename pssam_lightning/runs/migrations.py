@@ -50,7 +50,14 @@ def _from_1(content: Content) -> Content:
     return content | {"warnings": None}
 
 
-STEPS = {1: _from_1}
+def _from_2(content: Content) -> Content:
+    """Format 2 kept the features in the order of the table's columns."""
+    for model in content["models"]:
+        model["encoding"]["order"] = list(range(len(model["encoding"]["columns"])))
+    return content
+
+
+STEPS = {1: _from_1, 2: _from_2}
 
 
 def migrated(content: Content, version: int) -> Content:

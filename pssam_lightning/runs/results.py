@@ -60,7 +60,7 @@ def train_and_write(
     except UnsavableError as error:
         summary = replace(summary, unsaved=str(error))
     (folder / "tables").mkdir()
-    for name, table in {**result.first.tables, **findings.tables}.items():
+    for name, table in {**export.model_tables(result), **findings.tables}.items():
         write_csv(table, folder / "tables" / f"{name}.csv")
     write_csv(scores.reset_index(), folder / REPLICATES)
     _write_report(findings, result, folder)

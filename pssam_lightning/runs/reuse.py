@@ -10,6 +10,7 @@ import pandas as pd
 from pssam_lightning.analysis.accuracy import accuracy
 from pssam_lightning.analysis.metrics import arm_key
 from pssam_lightning.data.datasets.catalogue import datamodule
+from pssam_lightning.data.ordering import with_feature_order
 from pssam_lightning.data.tables.cells import find_column
 from pssam_lightning.data.tables.reading import read_table
 from pssam_lightning.errors import InputError
@@ -49,10 +50,10 @@ def _test_scores(run: Path, saved: storage.Saved, trust: Collection[str], build:
     data.setup("test")
     if dataset.name == "custom" and data.study.sha256 != saved.study.sha256:
         raise InputError(CHANGED)
-    scores = [
-        accuracy(model, data.replicate(number, model.settings.seed))
-        for number, model in zip(saved.numbers, saved.models, strict=True)
-    ]
+    scores = []
+    for number, model in zip(saved.numbers, saved.models, strict=True):
+        replicate = data.replicate(number, model.settings.seed)
+        scores.append(accuracy(model, with_feature_order(replicate, model.encoding.order)))
     return pd.DataFrame(scores, index=list(saved.numbers))
 
 

@@ -37,7 +37,7 @@ from pssam_lightning.settings import Settings
 from pssam_lightning.settings.plugins import plain, trusted
 
 FORMAT = "pssam-lightning"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 INDEX = "model.json"
 RUN_SUBFOLDER = "model"
 PARTS = ("propensity", "outcome", "hazards")

@@ -1,10 +1,32 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from pssam_lightning.core.sample import Cohort
 from pssam_lightning.data.datasets.table import TableDataModule
+from pssam_lightning.data.ordering import canonical, with_feature_order
 
 COVARIATES = ["age", "bmi", "sex", "site"]
+
+
+@pytest.fixture(autouse=True)
+def as_given(monkeypatch):
+    """These tests compare cells with the table's, so the canonical order is set and then undone."""
+
+    def there_and_back(replicate, keep_columns=False):
+        replicate = with_feature_order(
+            canonical(replicate, keep_columns), range(len(replicate.encoding.parts))
+        )
+        rows, order = replicate.train, replicate.train.given_order
+        covariates = rows.covariates.take(order).reset_index(drop=True)
+        return replace(
+            replicate, train=Cohort(**vars(rows.take(order)), covariates=covariates, ids=rows.ids[order])
+        )
+
+    for module in ("table", "npz"):
+        monkeypatch.setattr(f"pssam_lightning.data.datasets.{module}.canonical", there_and_back)
 
 
 @pytest.fixture

@@ -142,7 +142,8 @@ def test_a_files_variable_labels_are_used_unless_the_user_gives_others(cohort, t
     data = TableDataModule(path, treatment="t", outcome="y", covariates="all")
     encoding = data.replicate(1, 0).encoding
     names = Names.of(data.study, encoding, {"dose": "Dose", "site=north": "North"})
-    assert names.features(encoding)[:4] == ["Age at entry", "Dose", "smoker", "site: North"]
+    shown = [names.features(encoding)[feature] for feature in encoding.given_order]
+    assert shown[:4] == ["Age at entry", "Dose", "smoker", "site: North"]
     assert names.arms(data.study) == ["Statin = 0", "Statin = 1"] and names.shown(data.study).outcome == "y"
 
 

@@ -29,6 +29,8 @@ def adopt(module: Any) -> CohortDataModule:
 class CustomDataModule(ArraysDataModule, CustomDataset):
     """Validation rows join the training rows, since the folds hold rows out. Replicates are repeats."""
 
+    keeps_columns = True  # its owner's network may read meaning into a column's place
+
     def read(self) -> Study:
         # An unseeded `random_split` in `setup` must give the same rows to every job and to evaluate.py.
         with seeded_globals(0):

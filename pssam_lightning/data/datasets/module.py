@@ -78,7 +78,8 @@ class CohortDataModule(LightningDataModule, ABC):
 
     def predict_dataloader(self) -> DataLoader:
         """The test rows, or every row if there are none."""
-        return _loader(self._replicate.test or self._replicate.train)
+        rows = self._replicate.test or self._replicate.train
+        return _loader(rows.take(rows.given_order))
 
 
 def _loader(rows: Sample, shuffle: bool = False) -> DataLoader:

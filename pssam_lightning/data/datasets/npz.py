@@ -10,6 +10,7 @@ from numpy.lib.npyio import NpzFile
 from pssam_lightning.core.outcome import Binary, Continuous
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.arrays import BuiltInDataModule, SourceRows, make_replicate, numbered
+from pssam_lightning.data.ordering import canonical
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import sha256
@@ -85,6 +86,7 @@ class ArraysDataModule(BuiltInDataModule):
     """Checked arrays of training rows, and of test rows if there are any."""
 
     parts: list[Arrays]
+    keeps_columns = False
 
     def describe(self, name: str, source: str, digest: str) -> Study:
         x, t, y = (self.parts[0][key] for key in REQUIRED)
@@ -119,7 +121,7 @@ class ArraysDataModule(BuiltInDataModule):
 
     def replicate(self, number: int, seed: int) -> Replicate:
         train, *test = (replicate_rows(part, self.position(number)) for part in self.parts)
-        return make_replicate(number, train, test[0] if test else None)
+        return canonical(make_replicate(number, train, test[0] if test else None), self.keeps_columns)
 
 
 class NpzDataModule(ArraysDataModule, Npz):

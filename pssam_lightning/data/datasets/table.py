@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pssam_lightning.data.datasets.module import CohortDataModule
+from pssam_lightning.data.ordering import canonical
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.data.tables.formats.grid import UNUSED_COLUMNS, UNUSED_ROWS, Request, Table
 from pssam_lightning.data.tables.joining import ROLES, join
@@ -51,10 +52,10 @@ class TableDataModule(UserTable, CohortDataModule):
             unused = self._frame.head(UNUSED_ROWS).drop(columns=roles.columns).iloc[:, :UNUSED_COLUMNS]
             table, name, digest = Table(self._frame[roles.columns], unused=unused), "your table", ""
         study, encoding, cohort = prepare(table, roles, self, name)
-        self._first = Replicate(1, encoding, cohort)
         self.study = replace(study, sha256=digest or _hash_frame(table.frame))
         del table
         self._frame = None
+        self._first = canonical(Replicate(1, encoding, cohort))
         pa.default_memory_pool().release_unused()  # a large file's text, before training needs the memory
 
     def _read(self) -> tuple[Table, Roles, str, str]:

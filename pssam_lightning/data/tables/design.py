@@ -1,5 +1,6 @@
 """How the rows were sampled and treated: clusters, strata, and known chances of treatment."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -42,7 +43,8 @@ def add_design(
         cohort = replace(cohort, known_propensity=_known_chances(source, roles.propensity, rows, study.arms))
         warnings += _misfit(cohort, study)
     elif randomised:
-        shares = np.bincount(cohort.t, cohort.weight) / cohort.weight.sum()
+        totals = np.array([math.fsum(cohort.weight[cohort.t == arm]) for arm in range(len(study.arms))])
+        shares = totals / totals.sum()
         cohort = replace(cohort, known_propensity=np.tile(shares, (len(rows), 1)))
     design = Design(name, roles.weights, roles.strata, ", ".join(roles.propensity) or None, bool(randomised))
     said = replace(study, notes=(*study.notes, *notes), warnings=(*study.warnings, *warnings))

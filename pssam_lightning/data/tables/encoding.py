@@ -18,10 +18,17 @@ from pssam_lightning.data.tables.recoding import Recoding
 
 @dataclass(frozen=True)
 class Encoding:
-    """How each column becomes features. A feature times `scale` plus `centre` is in the column's units."""
+    """How each column becomes features. A feature times `scale` plus `centre` is in the column's units.
+
+    `parts`, `columns` and `spans` follow the table's columns, but the features stand as `order` says.
+    """
 
     parts: tuple[Numbers | Labels, ...]
     recodings: dict[str, Recoding] = field(default_factory=dict)  # of the columns that need one
+    order: tuple[int, ...] = ()  # the columns' positions; by default the table's own order
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "order", tuple(self.order or range(len(self.parts))))
 
     @classmethod
     def fit(
@@ -45,13 +52,25 @@ class Encoding:
     @cached_property
     def spans(self) -> tuple[slice, ...]:
         """Each column's features."""
-        ends = np.cumsum([len(part.names) for part in self.parts]).tolist()
-        return tuple(map(slice, [0, *ends], ends, strict=False))
+        spans, start = {}, 0
+        for position in self.order:
+            spans[position] = slice(start, start + len(self.parts[position].names))
+            start = spans[position].stop
+        return tuple(spans[position] for position in range(len(self.parts)))
+
+    @cached_property
+    def in_feature_order(self) -> tuple[tuple[Numbers | Labels, slice], ...]:
+        return tuple((self.parts[position], self.spans[position]) for position in self.order)
+
+    @cached_property
+    def given_order(self) -> Ints:
+        """Indexes the features in the order of the table's columns."""
+        return np.array([feature for span in self.spans for feature in range(span.start, span.stop)], int)
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """Each feature's column."""
-        return tuple(part.name for part in self.parts for _ in part.names)
+        return tuple(part.name for part, _ in self.in_feature_order for _ in part.names)
 
     @property
     def centre(self) -> Floats:
@@ -73,7 +92,7 @@ class Encoding:
         numeric: list[int] = []
         binary: list[int] = []
         categories, missing = [], []
-        for part, span in zip(self.parts, self.spans, strict=True):
+        for part, span in self.in_feature_order:
             features = tuple(range(span.start, span.stop))
             if isinstance(part, Numbers) and not part.binary:
                 numeric.append(features[0])
@@ -84,7 +103,7 @@ class Encoding:
                 categories.append(features)
             else:
                 binary.extend(features)
-        names = tuple(name for part in self.parts for name in part.names)
+        names = tuple(name for part, _ in self.in_feature_order for name in part.names)
         return Layout(names, tuple(numeric), tuple(binary), tuple(categories), tuple(missing))
 
     def _beside(self, frame: pd.DataFrame) -> Iterator[tuple[Numbers | Labels, slice, pd.Series]]:
@@ -119,7 +138,8 @@ class Encoding:
 
     def pooled_codes(self, frame: pd.DataFrame) -> list[Ints]:
         """What pooling hides from the features: for each column with rare labels, which one a row has."""
-        pairs = ((part, column) for part, _, column in self._beside(frame))
+        columns = [(part, column) for part, _, column in self._beside(frame)]
+        pairs = (columns[position] for position in self.order)
         return [part.pooled_codes(own) for part, own in pairs if isinstance(part, Labels) and part.pooled]
 
     def notes(self, frame: Any) -> tuple[str, ...]:
@@ -148,6 +168,7 @@ class Encoding:
         return {
             "columns": [{"kind": type(part).__name__, **asdict(part)} for part in self.parts],
             "recodings": {name: asdict(recoding) for name, recoding in self.recodings.items()},
+            "order": list(self.order),
         }
 
     @classmethod
@@ -159,4 +180,4 @@ class Encoding:
             }
             parts.append({"Numbers": Numbers, "Labels": Labels}[fields.pop("kind")](**fields))
         recodings = {name: Recoding.from_dict(entry) for name, entry in saved["recodings"].items()}
-        return cls(tuple(parts), recodings)
+        return cls(tuple(parts), recodings, saved["order"])

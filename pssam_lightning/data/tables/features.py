@@ -32,7 +32,7 @@ class Numbers:
     @classmethod
     def fit(cls, name: str, values: Floats, capped: bool = True) -> Numbers | None:
         """None if the column has gaps and at most two values, and so is better read as labels."""
-        seen = values[~np.isnan(values)]
+        seen = np.sort(values[~np.isnan(values)])  # so that the rows' order can't change a sum's last digit
         gaps = len(seen) < len(values)
         if not len(seen):
             return None

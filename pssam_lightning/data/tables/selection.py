@@ -72,8 +72,9 @@ def select_rows(source: Source, roles: Roles, options: UserTable, name: str) -> 
         study = _with_loss(study, kept)
     _refuse_too_few(study, kept if roles.outcome is None else kept.take(~np.isnan(kept.y)))
     weight = kept.weight / kept.weight.max()  # first, so that no sum overflows and equal weights become 1
+    weight /= np.sort(weight).mean()  # sorted, so that the rows' order can't change its last digit
     counted = tuple(gone for gone in exclusions if gone.total)
-    return replace(study, exclusions=counted), replace(kept, weight=weight / weight.mean())
+    return replace(study, exclusions=counted), replace(kept, weight=weight)
 
 
 def _eligible(source: Source, roles: Roles) -> tuple[Ints, dict[str, Ints]]:
