@@ -186,8 +186,7 @@ def test_tied_rows_share_their_matches_so_none_is_left_to_generate_for(cohort, q
     assert result.metrics["smd_matched"] == pytest.approx(0, abs=1e-6)
 
 
-def test_exact_matching_and_a_classifier_for_the_propensity(cohort, table, quick):
-    X, _, t, _ = cohort(400)
+def test_exact_matching_and_a_classifier_for_the_propensity(table, quick):
     classifier = Propensity(steps=60, splits=1, classifier=LogisticRegression())
     result = pipeline.run(table(400), quick(matching=Matching(2, exact=["Site"]), propensity=classifier))
     fit = result.first

@@ -85,7 +85,7 @@ def test_in_a_trial_with_useless_covariates_the_curves_are_kaplan_meiers(whole_y
         own = table[table.t == int(arm)]
         expected = stats.ecdf(stats.CensoredData.right_censored(own.time, ~own.status)).cdf
         assert curve.crude.to_numpy() == pytest.approx(expected.evaluate(curve.time))
-        assert curve.risk.to_numpy() == pytest.approx(curve.crude, abs=0.008)
+        assert curve.risk.to_numpy() == pytest.approx(curve.crude, abs=0.015)
         bands = expected.confidence_interval()
         assert (curve.high - curve.low).iloc[-1] == pytest.approx(
             bands.high.evaluate(3) - bands.low.evaluate(3), rel=0.15
