@@ -6,6 +6,7 @@ from pssam_lightning.analysis.balance import Balance
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.support import verdict
 from pssam_lightning.analysis.wording import Units, gap, percent, plural
+from pssam_lightning.core.privacy import Private
 from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables.limits import FEW_EVENTS
@@ -105,7 +106,7 @@ def augmentation_warnings(crossfit: CrossFit, plain: CrossFit) -> list[str]:
 
 def precision_warnings(study: Study, real: Cohort, crossfit: CrossFit) -> list[str]:
     """Reasons to doubt the intervals."""
-    warnings = []
+    warnings: list[str] = []
     carried: dict[int, list[str]] = {}
     for effect in filter(crossfit.overlaps, crossfit.estimands):
         scores = crossfit.scores(effect)
@@ -118,7 +119,8 @@ def precision_warnings(study: Study, real: Cohort, crossfit: CrossFit) -> list[s
             )
     for row, parts in carried.items():
         name = f"The row with {study.id} = {real.ids[row]}" if study.id else f"Row {real.ids[row]}"
-        warnings.append(f"{name} carries {' and '.join(parts)}. Check its outcome and covariates.")
+        rest = f"carries {' and '.join(parts)}. Check its outcome and covariates."
+        warnings.append(Private(f"{name} {rest}", f"One row {rest}"))
 
     sizes, kind = np.bincount(real.t[real.observed]), study.kind
     for label, size, events in zip(study.arms, sizes, crossfit.events, strict=True):

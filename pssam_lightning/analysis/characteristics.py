@@ -9,6 +9,7 @@ import pandas as pd
 from pssam_lightning.analysis.features import FEW_VALUES
 from pssam_lightning.analysis.names import Names
 from pssam_lightning.analysis.wording import measured, percent
+from pssam_lightning.core.privacy import RARE, RARE_LEVEL
 from pssam_lightning.core.sample import Cohort, Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import COMPETING, TimeToEvent
@@ -62,7 +63,9 @@ def _numbers(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[C
         standard[seen] = differences.weighted_ranks(values[seen], real.weight[seen])
     whole = skewed and not (values[seen] % 1).any()
     arms = [
-        _described(values[own], real.weight[own], skewed, 10 if whole else spread / 4) if own.any() else ""
+        _described(values[own], real.weight[own], skewed, 10 if whole else spread / 4)
+        if own.sum() >= RARE
+        else ""
         for own in (seen & (real.t == arm) for arm in range(real.t.max() + 1))
     ]
     if _has_design(real):
@@ -76,11 +79,13 @@ def _numbers(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[C
 def _steps(real: Cohort, values: Floats, span: slice, name: str) -> Iterator[Characteristic]:
     """A number with few values, such as a grade, of which a median would say little."""
     seen = ~np.isnan(values)
-    steps = np.unique(values[seen])
+    steps, counts = np.unique(values[seen], return_counts=True)
     codes = np.searchsorted(steps, values)
     yield Characteristic(f"{name}, n (%)", [], span.start, _levels_p_value(real, codes, seen))
-    for code, step in enumerate(steps):
-        yield Characteristic(cells.spell(step), _counts(real, codes == code, seen), beneath=True)
+    for step in steps[counts >= RARE]:
+        yield Characteristic(cells.spell(step), _counts(real, values == step, seen), beneath=True)
+    if (rare := np.isin(values, steps[counts < RARE])).any():
+        yield Characteristic(RARE_LEVEL, _counts(real, rare, seen), beneath=True)
     yield from _missing(real, seen, span)
 
 

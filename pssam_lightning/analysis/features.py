@@ -29,9 +29,10 @@ class Features:
     def of(cls, encoding: Encoding) -> Features:
         names, centre, scale = list(encoding.layout.names), encoding.centre, encoding.scale
         numeric = np.isin(np.arange(len(names)), encoding.layout.numeric)
+        parts = dict(zip(encoding.columns, encoding.parts, strict=True))
         for feature in np.flatnonzero(~numeric & ((centre != 0) | (scale != 1))):
-            higher = centre[feature] + scale[feature]  # of two values, such as 1 and 2
-            names[feature] += f": {cells.briefly(higher)}"
+            higher = parts[encoding.sources[feature]].levels[1]  # of two values, such as 1 and 2
+            names[feature] += f": {higher}"
         kinds = np.where(numeric, "mean", "share").tolist()
         return cls(names, kinds, np.where(numeric, centre, 0), np.where(numeric, scale, 1))
 

@@ -20,6 +20,7 @@ from pssam_lightning.analysis.rows import missing_table, rows_table
 from pssam_lightning.analysis.support import regions_table, support_warnings, verdict
 from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
+from pssam_lightning.core.privacy import shareable, withheld
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.inference.support import Support
@@ -59,6 +60,7 @@ class Findings:
     sentence: str
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    withheld: tuple[str, ...]  # the full text of those that single somebody out, for the terminal alone
     tables: dict[str, pd.DataFrame]
     units: Units
     support: Support
@@ -94,7 +96,7 @@ class Findings:
 
 
 def warnings_of(result: Result, balances: Sequence[Balance] = ()) -> tuple[str, ...]:
-    """The one list that the report, the terminal, sweeps and Python all give."""
+    """The one list that the report, the terminal, sweeps and Python all give. Files get its `shareable`."""
     study, fit = result.study, result.first
     found = [*result.settings.trainer.cautions, *support_warnings(study, fit.replicate.encoding, fit.support)]
     if result.settings.report.subgroups and fit.crossfit is None:
@@ -139,6 +141,7 @@ def analyse(result: Result) -> Findings:
     }
     said = [contrast.finding for contrast in contrasts]
     said += ["There is no outcome, so no effect is estimated."] * (study.outcome is None)
+    warnings = warnings_of(result, [contrast.balance for contrast in contrasts])
     names, encoding, described = result.names, fit.replicate.encoding, _described(result, contrasts)
     shown, sentence = names.shown(study), answer.sentence(result, fit.support, " ".join(said))
     return Findings(
@@ -150,8 +153,9 @@ def analyse(result: Result) -> Findings:
         characteristics=characteristics(fit.replicate.train, encoding, names, described),
         settings=result.settings,
         sentence=sentence,
-        warnings=warnings_of(result, [contrast.balance for contrast in contrasts]),
-        notes=tuple(dict.fromkeys([*study.notes, *fit.notes])),
+        warnings=shareable(warnings),
+        notes=shareable([*study.notes, *fit.notes]),
+        withheld=withheld([*warnings, *study.notes]),
         tables={name: table for name, table in tables.items() if len(table)},
         units=units,
         support=fit.support,

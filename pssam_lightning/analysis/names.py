@@ -73,6 +73,7 @@ class Names:
 
     def shown(self, study: Study) -> Study:
         """The study as sentences name it."""
+        study = study.shareable()
         return replace(
             study,
             treatment=self.variable(study.treatment),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pssam_lightning.analysis.features import Features
 from pssam_lightning.analysis.results import Fit
+from pssam_lightning.core.privacy import inner_range
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import arm_means, pooled_sd, smd
@@ -79,7 +80,7 @@ def likeness(fit: Fit, synthetic: Sample) -> Likeness:
 
 def _histogram(real: Floats, synthetic: Floats) -> pd.DataFrame:
     """Shares of rows. The end bins take in the tails, so that no axis gives away an extreme value."""
-    low, high = np.percentile(real, [2, 98], method="nearest")
+    low, high = np.percentile(real, [2, 98], method="nearest").clip(*inner_range(real))
     steps = len(np.unique(real.clip(low, high))) - 1
     half = (high - low) / steps / 2 if 0 < steps < 2 * BINS else 0  # a bin for each of a few values
     edges = np.histogram_bin_edges([low - half, high + half], steps + 1 if half else BINS)

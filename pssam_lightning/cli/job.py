@@ -44,7 +44,11 @@ def run_job(
         data, settings = datamodule(dataset_of(live)), settings_of(live)
         logger = build_logger(config.get("logger"), staging, name)
         columns = Columns.of([config, *sweep], objective)
-        train_and_write(data, settings, config, staging, logger, progress, command(config), columns)
+        withheld = train_and_write(
+            data, settings, config, staging, logger, progress, command(config), columns
+        )
+    for message in withheld:
+        print(f"Not saved, for privacy: {message}", flush=True)
     if (summary := Summary.read(folder)).unsaved:
         print(summary.no_model, flush=True)
     return read_metrics(folder).get(objective or "")

@@ -1,10 +1,11 @@
 """What a data set is. Nothing here holds a row."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from pssam_lightning.core.outcome import Binary, Continuous, Outcome
+from pssam_lightning.core.privacy import RARE_LEVEL, shareable
 from pssam_lightning.core.survival import TimeToEvent
 
 OUTCOMES: dict[str, Any] = {kind.__name__: kind for kind in (Continuous, Binary, TimeToEvent)}
@@ -77,6 +78,7 @@ class Study:
     lost: tuple[int, ...] = ()  # by arm: the rows that were kept without an outcome
     missing: dict[str, int] = field(default_factory=dict)  # by covariate, among the rows used
     labels: dict[str, str] = field(default_factory=dict)  # by column, a file's variable labels
+    rare_statuses: tuple[str, ...] = ()  # the labels of competing events that very few rows had
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     sha256: str = ""
@@ -110,6 +112,12 @@ class Study:
             for gone in self.exclusions
         ]
         return said + [self.loss] * (any(self.lost) and self.loss not in self.warnings)
+
+    def shareable(self) -> Study:
+        """As a report or a saved model may have it."""
+        kind = self.kind.renamed(str, lambda label: RARE_LEVEL if label in self.rare_statuses else label)
+        notes, warnings = shareable(self.notes), shareable(self.warnings)
+        return replace(self, kind=kind, rare_statuses=(), notes=notes, warnings=warnings)
 
     def task(self, layout: Layout) -> Task:
         return Task(layout, self.kind, len(self.arms))

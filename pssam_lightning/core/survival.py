@@ -82,7 +82,8 @@ class TimeToEvent(Continuous):
 
     def renamed(self, column: Callable[[str], str], label: Callable[[str], str]) -> Self:
         censored, event, *others = map(label, self.labels)
-        return replace(self, time=column(self.time), censored=censored, event=event, competing=tuple(others))
+        competing = tuple(dict.fromkeys(others))  # rare ones share a label
+        return replace(self, time=column(self.time), censored=censored, event=event, competing=competing)
 
     def events(self, sample: Sample) -> Floats:
         time, status = sample.follow_up

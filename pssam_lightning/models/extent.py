@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pssam_lightning.core.privacy import inner_range
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Flags, Floats
 
@@ -16,12 +17,12 @@ class Extent:
     low: list[float]  # of each feature
     high: list[float]
     radius: float
-    outcomes: list[float]  # the least and the greatest; empty without an outcome
+    outcomes: list[float]  # their range, short of the most extreme; empty without an outcome
 
     @classmethod
     def of(cls, rows: Sample) -> Extent:
         y = rows.y[rows.observed]
-        outcomes = [float(y.min()), float(y.max())] if len(y) else []
+        outcomes = list(inner_range(y)) if len(y) else []
         return cls(rows.x.min(0).tolist(), rows.x.max(0).tolist(), float(_distances(rows.x).max()), outcomes)
 
     def outside(self, x: Floats) -> Flags:

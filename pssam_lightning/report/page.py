@@ -15,6 +15,7 @@ from pssam_lightning.analysis.balance import worst_first
 from pssam_lightning.analysis.benefit import FEWEST_ROWS
 from pssam_lightning.analysis.findings import Findings
 from pssam_lightning.analysis.metrics import unsupported
+from pssam_lightning.core.privacy import shareable
 from pssam_lightning.core.study import Study
 from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.report import tables
@@ -42,7 +43,11 @@ def render(findings: Findings, charts: Sequence[Chart] | None = None) -> str:
 
 def render_summary(study: Study, metrics: Mapping[str, float], warnings: Sequence[str]) -> str:
     """From the metrics alone, so it is quick, and a loaded model has one too."""
-    return _pages().get_template("summary.html").render(study=study, metrics=metrics, warnings=warnings)
+    return (
+        _pages()
+        .get_template("summary.html")
+        .render(study=study, metrics=metrics, warnings=shareable(warnings))
+    )
 
 
 def _pages() -> Environment:

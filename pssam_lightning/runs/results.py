@@ -36,8 +36,11 @@ def train_and_write(
     progress: bool,
     command: str,
     columns: Columns,
-) -> None:
-    """`folder` is the staging folder. Checkpoints go in the run folder above it, and so outlive a failure."""
+) -> tuple[str, ...]:
+    """Returns the warnings and notes whose full text is in no file.
+
+    `folder` is the staging folder. Checkpoints go in the run folder above it, and so outlive a failure.
+    """
     with _finalized(logger):
         result = pipeline.run(
             data, settings, progress, logger, folder.parent / RESUME, folder.parent / CALLBACKS
@@ -66,6 +69,7 @@ def train_and_write(
     _write_report(findings, result, folder)
     write_text(folder / SUMMARY, json.dumps(asdict(summary), indent=2, ensure_ascii=False))
     write_text(folder / METRICS, json.dumps(metrics, indent=2))  # last: it marks the run as whole
+    return findings.withheld
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pssam_lightning.core.privacy import shareable
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
@@ -67,15 +68,15 @@ def save_models(
     """
     folder, first = Path(folder), models[0].settings.first_replicate
     packer = _Packer()
-    content = {
-        "study": study.to_dict(),
+    content: dict[str, Any] = {
+        "study": study.shareable().to_dict(),
         "metrics": dict(metrics),
-        "warnings": warnings,
+        "warnings": None if warnings is None else shareable(warnings),
         "numbers": list(numbers or range(first, first + len(models))),
         "models": [
             {
                 "settings": plain(model.settings),
-                "encoding": model.encoding.to_dict(),
+                "encoding": model.encoding.shareable().to_dict(),
                 "extent": model.extent and asdict(model.extent),
                 "uncertainty": model.uncertainty and asdict(model.uncertainty),
                 "rule": model.rule and model.rule.to_dict(),

@@ -186,8 +186,10 @@ def test_warnings(result, findings):
     wild = replace(
         wild, study=replace(wild.study, warnings=("From the table.",)), warnings=("From the run.",)
     )
-    *_, carried, from_table, from_run = analyse(wild).warnings
-    assert carried.startswith("The row with patient = 70123 carries")
+    found = analyse(wild)
+    *_, carried, from_table, from_run = found.warnings
+    assert carried.startswith("One row carries")
+    assert found.withheld[0].startswith("The row with patient = 70123 carries")
     assert (from_table, from_run) == ("From the table.", "From the run.")
 
     rare = with_outcome(finished(outcome="binary"), (real.t * real.t.cumsum() <= 3) * (real.ids % 2 | real.t))

@@ -239,3 +239,16 @@ def test_a_run_without_an_outcome_reports_balance(train, evaluate, tiny, table, 
     assert "smd_augmented" in done.out
     assert "ate" not in json.loads((folder / "metrics.json").read_text())
     assert "no outcome" in evaluate(f"run={folder}", "data=in.csv", "out=o.csv").err
+
+
+def test_only_the_terminal_names_the_row_that_carries_the_variance(train, tiny, cohort, tmp_path):
+    table = cohort.assign(
+        mrn=[f"patient-{row}" for row in cohort.index], y=cohort.y.mask(cohort.index == 7, 500)
+    )
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    keys = "dataset.treatment=t", "dataset.outcome=y", "dataset.covariates=all", "dataset.id=mrn"
+    run = train("dataset=table", f"dataset.path={path}", *keys, *tiny, f"hydra.run.dir={tmp_path / 'run'}")
+    assert "The row with mrn = patient-7 carries" in run.out
+    files = [one for one in (tmp_path / "run").rglob("*") if one.is_file()]
+    naming = {one.name for one in files if b"patient-7" in one.read_bytes()}
+    assert naming == {"effects.csv", "balanced.csv", "pairs.csv"}

@@ -126,4 +126,4 @@ def test_labels_match_as_text_before_numbers():
 def test_bad_rows_at_prediction_are_named(change, message):
     frame = pd.DataFrame({"age": [1, 2, 3], "sex": ["F", "M", "F"]})
     with pytest.raises(InputError, match=message):
-        Encoding.fit(frame).transform(change(frame))
+        Encoding.fit(pd.concat([frame] * 5)).transform(change(frame))

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.privacy import RARE
 from pssam_lightning.core.types import Flags, Floats
 from pssam_lightning.data.tables import cells, limits
-from pssam_lightning.data.tables.features import RARE
 from pssam_lightning.data.tables.limits import FEW_LEVELS
 from pssam_lightning.data.tables.roles import to_paste
 from pssam_lightning.errors import InputError

@@ -1,7 +1,7 @@
 """A table's covariates as model features: recorded once, replayed on new rows, and undone for export."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -140,7 +140,7 @@ class Encoding:
         """What pooling hides from the features: for each column with rare labels, which one a row has."""
         columns = [(part, column) for part, _, column in self._beside(frame)]
         pairs = (columns[position] for position in self.order)
-        return [part.pooled_codes(own) for part, own in pairs if isinstance(part, Labels) and part.pooled]
+        return [part.pooled_codes(own) for part, own in pairs if isinstance(part, Labels) and part.pooled[1:]]
 
     def notes(self, frame: Any) -> tuple[str, ...]:
         """What `transform` has to make up for these rows: gaps, and labels that training didn't have."""
@@ -152,7 +152,8 @@ class Encoding:
                     f"Column '{part.name}' is missing in {missing:,} of {len(column):,} rows; imputed."
                 )
             if unseen:
-                notes.append(f"Column '{part.name}' has values unseen in training: {cells.quote(unseen)}.")
+                new = "rare or unseen" if isinstance(part, Labels) and part.has_rare else "unseen"
+                notes.append(f"Column '{part.name}' has values {new} in training: {cells.quote(unseen)}.")
         return tuple(notes)
 
     def decode(self, x: Floats, like: pd.DataFrame) -> pd.DataFrame:
@@ -163,6 +164,11 @@ class Encoding:
                 for part, span, column in self._beside(like)
             }
         )
+
+    def shareable(self) -> Encoding:
+        """Without the rare labels. It gives the same features."""
+        parts = (part.shareable() if isinstance(part, Labels) else part for part in self.parts)
+        return replace(self, parts=tuple(parts))
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -1,17 +1,17 @@
 """One column as features, and back: numbers are scaled, and labels become 0/1 features."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pssam_lightning.core.outliers import covariate_caps
+from pssam_lightning.core.privacy import RARE, RARE_LEVEL
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.errors import InputError
 
-RARE = 5  # labels with fewer rows than this are pooled
 FARTHEST = 1e6  # standard deviations; keeps a wild new value finite in float32
 
 
@@ -28,6 +28,7 @@ class Numbers:
     indicator: bool = False
     floor: float | None = None  # set if training had wild values, which count as these
     ceiling: float | None = None
+    rare: int | None = None  # which of its two values goes unnamed, since very few rows have it
 
     @classmethod
     def fit(cls, name: str, values: Floats, capped: bool = True) -> Numbers | None:
@@ -47,7 +48,10 @@ class Numbers:
         if gaps:
             return None
         if low < high:
-            return cls(name, low, high - low, fill=float(np.mean(seen == high)), binary=True)
+            counts = np.bincount(seen == high)
+            # Codes such as 0 and 1, or 1 and 2, say no more than the column's name does.
+            rare = int(counts.argmin()) if counts.min() < RARE and high - low != 1 else None
+            return cls(name, low, high - low, fill=float(np.mean(seen == high)), binary=True, rare=rare)
         if low in (0, 1):
             return cls(name, 0.0, 1.0, fill=low, binary=True, constant=True)
         return cls(name, low, 1.0, constant=True)
@@ -55,7 +59,8 @@ class Numbers:
     @property
     def levels(self) -> tuple[str, ...]:
         """Its two values, if it has no more."""
-        return tuple(map(cells.briefly, (self.centre, self.centre + self.scale))) if self.binary else ()
+        values = (self.centre, self.centre + self.scale) if self.binary else ()
+        return tuple(RARE_LEVEL if i == self.rare else cells.briefly(value) for i, value in enumerate(values))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -131,7 +136,10 @@ class Labels:
         counts = np.bincount(codes + 1, minlength=len(labels) + 1)
         blanks, counts = counts[0], counts[1:]
         rare = counts < RARE
-        if rare.sum() < 2 or len(labels) < 3:
+        telling = [
+            cells.as_flag(label) is None and cells.fold(label) not in cells.MISSING for label in labels
+        ]
+        if rare.sum() == 1 and not np.any(rare & telling):  # a lone yes or NA gives nothing away
             rare[:] = False
         sizes = [size for size in (*counts[~rare], counts[rare].sum(), blanks) if size]
         return cls(
@@ -144,6 +152,23 @@ class Labels:
         )
 
     @property
+    def has_rare(self) -> bool:
+        """Whether there is a level for rare labels, which a saved model keeps without their names."""
+        return len(self.shares) > len(self.labels) + self.blank
+
+    def shareable(self) -> Labels:
+        """A label that it doesn't know counts as rare. So it keeps only those that might pass for another."""
+        common = cells.Lookup(self.labels)
+        needed = [
+            label
+            for label in self.pooled
+            if cells.fold(label) in cells.MISSING
+            or common.positions(label)
+            or common.positions(_respelled(label))
+        ]
+        return replace(self, pooled=tuple(needed))
+
+    @property
     def _first(self) -> int:
         """The first level that has a feature."""
         return 0 if len(self.shares) > 2 else 1
@@ -151,7 +176,7 @@ class Labels:
     @property
     def levels(self) -> tuple[str, ...]:
         """The one without a feature too."""
-        return *self.labels, *["other (rare)"] * bool(self.pooled), *["missing"] * self.blank
+        return *self.labels, *[RARE_LEVEL] * self.has_rare, *["missing"] * self.blank
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -163,7 +188,7 @@ class Labels:
             column = pd.Series(cells.require_numbers(column, *cells.read_numbers(column)))
         codes, labels = cells.read_labels(column)
         known = cells.Lookup(self.labels + self.pooled)
-        other = len(self.labels) if self.pooled else -1
+        other = len(self.labels) if self.has_rare else -1
         gaps = [level for level, label in enumerate(self.labels) if cells.fold(label) in cells.MISSING]
         gap = len(self.shares) - 1 if self.blank else max(gaps, default=-1)
         levels, missing, unseen = [], [-1], []
@@ -176,7 +201,7 @@ class Labels:
             else:
                 levels.append(other)
                 unseen.append(label)
-        if len(self.labels) == 2 and not self.pooled and len(unseen) == len(labels) - len(missing) + 1 >= 2:
+        if len(self.labels) == 2 and not self.has_rare and len(unseen) == len(labels) - len(missing) + 1 >= 2:
             raise InputError(
                 f"Column '{self.name}' has {cells.quote(unseen)}, but had {cells.quote(self.labels)} "
                 "in training. Use the same labels."

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pssam_lightning.core.outcome import Binary, Continuous
+from pssam_lightning.core.privacy import RARE, worded
 from pssam_lightning.core.sample import Cohort, Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import CENSORED, COMPETING, EVENT, TimeToEvent
@@ -149,9 +150,18 @@ def add_follow_up(
     kind = TimeToEvent.of(time, status, horizon, time=follow_up.name, measure=options.measure, **labels)
     _refuse_few_events(study, cohort, kind)
     if kind.competing:
+        counts = np.bincount(status[cohort.observed], minlength=len(kind.labels))[COMPETING:]
+        rare = tuple(label for label, count in zip(kind.competing, counts, strict=True) if count < RARE)
+        study = replace(study, rare_statuses=rare)
         notes.append(
-            f"Counted as competing events, after which the event can't happen: {study.outcome} = "
-            f"{cells.quote(kind.competing)}. Only '{kind.censored}' means censored."
+            worded(
+                lambda labels: (
+                    f"Counted as competing events, after which the event can't happen: {study.outcome} = "
+                    f"{cells.quote(labels)}. Only '{kind.censored}' means censored."
+                ),
+                kind.competing,
+                rare,
+            )
         )
     events = kind.events(cohort)
     y = np.where(np.isnan(time), np.nan, events if kind.is_risk else np.where(events, time, horizon))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.core.outcome import Binary, Continuous, Outcome
+from pssam_lightning.core.privacy import RARE, Private, worded
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells, limits, missing_codes
 from pssam_lightning.data.tables.labels import MISSING, Classes
@@ -33,14 +34,12 @@ def read_outcome(source: Source, name: str, rows: Ints, event: Name | None) -> C
     cells.require_numbers(column, values, np.zeros_like(stray))
     distinct = pd.unique(values[~np.isnan(values)])
     if event is None and not stray.any() and len(distinct) > 2:
-        scale = _scale(column, values, source.codes(name)) if scores is not column else ""
+        scale = _scale(values, source.codes(name)) if scores is not column else ""
         refuse_codes(source, column, values, scale)
         kind = Continuous(never_negative=bool(distinct.min() >= 0))
         if scale:
-            return Coded(
-                values, kind, notes=(f"The outcome '{name}' is scored by its stored codes: {scale}.",)
-            )
-        return Coded(values, kind, warnings=_averaging(name, distinct))
+            return Coded(values, kind, notes=(_scoring(name, values, source.codes(name)),))
+        return Coded(values, kind, warnings=_averaging(name, values, distinct))
     if cells.count_distinct(column) > limits.MAX_LEVELS:
         if event is None:
             cells.require_numbers(column, values, stray)
@@ -68,17 +67,32 @@ def _as_event(classes: Classes, event: Name | None) -> Coded:
     label, others = classes.labels[one], classes.labels[:one] + classes.labels[one + 1 :]
     if len(others) == 1:
         return Coded(values, Binary(label, others[0]))
-    warning = (
-        f"The outcome '{classes.name}' has {classes.counted()}. All but '{label}' count as no event; "
-        "list any that mean an unknown outcome in dataset.missing."
-    )
+    advice = f"All but '{label}' count as no event; list any that mean an unknown outcome in dataset.missing."
+    warning = f"The outcome '{classes.name}' has {classes.counted()}. {advice}"
+    if np.bincount(classes.places[classes.places != MISSING]).min() < RARE:
+        warning = Private(warning, f"The outcome '{classes.name}' has {len(classes.labels)} labels. {advice}")
     return Coded(values, Binary(label, f"not {label}"), warnings=(warning,))
 
 
-def _scale(column: pd.Series, values: Floats, codes: dict[str, float]) -> str:
-    """Every value label that occurs, in the order of the scores."""
+def _steps(values: Floats, codes: dict[str, float]) -> dict[str, float]:
+    """Every value label that occurs, written beside its code, in the order of the scores."""
     labelled = sorted((code, label) for label, code in codes.items() if code in values)
-    return cells.quote((f"{cells.spell(code)} = {label}" for code, label in labelled), limits.MAX_LEVELS)
+    return {f"{cells.spell(code)} = {label}": code for code, label in labelled}
+
+
+def _scale(values: Floats, codes: dict[str, float]) -> str:
+    return cells.quote(_steps(values, codes), limits.MAX_LEVELS)
+
+
+def _scoring(name: str, values: Floats, codes: dict[str, float]) -> str:
+    steps = _steps(values, codes)
+    return worded(
+        lambda shown: (
+            f"The outcome '{name}' is scored by its stored codes: {cells.quote(shown, limits.MAX_LEVELS)}."
+        ),
+        list(steps),
+        [step for step, code in steps.items() if np.sum(values == code) < RARE],
+    )
 
 
 def refuse_codes(source: Source, column: pd.Series, values: Floats, scale: str) -> None:
@@ -104,10 +118,15 @@ def _past_a_gap(codes: dict[str, float], values: Floats) -> list[str]:
     return [label for label, code in codes.items() if code in seen and code not in main]
 
 
-def _averaging(name: str, distinct: Floats) -> tuple[str, ...]:
+def _averaging(name: str, values: Floats, distinct: Floats) -> tuple[str, ...]:
     if len(distinct) > FEW_CODES or (distinct != distinct.round()).any():
         return ()
-    return (
-        f"The outcome '{name}' has only the values {', '.join(map(cells.spell, np.sort(distinct)))}, which "
-        "are averaged as numbers. If they are codes of categories, name one in dataset.event.",
+    warning = worded(
+        lambda shown: (
+            f"The outcome '{name}' has only the values {', '.join(shown)}, which "
+            "are averaged as numbers. If they are codes of categories, name one in dataset.event."
+        ),
+        [cells.spell(value) for value in np.sort(distinct)],
+        [cells.spell(value) for value in distinct if np.sum(values == value) < RARE],
     )
+    return (warning,)

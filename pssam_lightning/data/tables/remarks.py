@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from pssam_lightning.core.privacy import RARE, Private, shareable
 from pssam_lightning.core.sample import Cohort
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables import cells, missing_codes
 from pssam_lightning.data.tables.encoding import Encoding
-from pssam_lightning.data.tables.features import RARE, Labels, Numbers
+from pssam_lightning.data.tables.features import Labels, Numbers
 from pssam_lightning.data.tables.roles import Roles
 
 
@@ -58,12 +59,12 @@ def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
 
 
 def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> Iterator[str]:
-    one_arm, merged, wild, coded = [], [], [], {}
+    one_arm, merged, wild, coded = [], {}, {}, {}
     for part in encoding.parts:
         if isinstance(part, Numbers) and not part.binary:
             if (part.floor, part.ceiling) != (None, None):
                 values = part.wild(cohort.covariates[part.name])
-                wild.append(f"{part.name}: {len(values):,} such as {values[abs(values).argmax()]:g}")
+                wild[f"{part.name}: {len(values):,}"] = f"{values[abs(values).argmax()]:g}"
             elif roles.missing.get(part.name) != ():
                 coded[part.name] = missing_codes.suspect_numbers(
                     cells.read_numbers(cohort.covariates[part.name])[0]
@@ -75,27 +76,34 @@ def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> 
         np.add.at(counts, (places + 1, cohort.t), 1)
         for place in np.flatnonzero((counts > 0).sum(1) == 1):
             size, arm = counts[place].sum(), study.arm_names[counts[place].argmax()]
-            one_arm.append((size, f"'{part.name}: {['missing', *labels][place]}' ({size:,} {arm})"))
+            label, count = ["missing", *labels][place], f"({size:,} {arm})"
+            hidden = f"'{part.name}: {label}' {count}" if size >= RARE else f"a rare value of '{part.name}'"
+            one_arm.append((size, Private(f"'{part.name}: {label}' {count}", hidden)))
         if not cells.holds_numbers(column) and cells.count_distinct(column) > len(labels):
-            merged += _merged_spellings(part.name, column)
+            merged[part.name] = _merged_spellings(part.name, column)
     if wild:
-        yield (
-            f"Values far from the rest of their column were capped for the models and the SMDs: "
-            f"{cells.quote(wild)}. If they are codes for missing values, list them in dataset.missing."
-        )
+        start = "Values far from the rest of their column were capped for the models and the SMDs"
+        advice = "If they are codes for missing values, list them in dataset.missing."
+        examples = cells.quote(f"{count} such as {value}" for count, value in wild.items())
+        yield Private(f"{start}: {examples}. {advice}", f"{start}: {cells.quote(wild)}. {advice}")
     if coded := {name: codes for name, codes in coded.items() if codes}:
         shown = [f"{name}: {', '.join(map(cells.spell, codes))}" for name, codes in coded.items()]
         name = next(iter(coded))
-        yield (
-            f"Read as numbers, though they look like codes for a missing value: {cells.quote(shown)}. "
-            + missing_codes.settling(name, coded[name], roles.missing.get(name, ()))
+        start = "Read as numbers, though they look like codes for a missing value"
+        advice = missing_codes.settling(name, coded[name], roles.missing.get(name, ()))
+        yield Private(
+            f"{start}: {cells.quote(shown)}. {advice}",
+            f"{start}: some values of {cells.quote(coded)}. If they are, list them in dataset.missing.",
         )
     if one_arm:
         shown = [text for _, text in sorted(one_arm, reverse=True)[:8]]
         more = f" and {len(one_arm) - 8:,} more" if len(one_arm) > 8 else ""
-        yield f"Seen in one arm only, so these rows have no like in another: {', '.join(shown)}{more}."
-    if merged:
-        yield f"Read as one label, since only case or spelling differs: {cells.quote(merged)}."
+        start = "Seen in one arm only, so these rows have no like in another"
+        yield Private(f"{start}: {', '.join(shown)}{more}.", f"{start}: {', '.join(shareable(shown))}{more}.")
+    if merged := {name: groups for name, groups in merged.items() if groups}:
+        start = "Read as one label, since only case or spelling differs"
+        spellings = cells.quote(group for groups in merged.values() for group in groups)
+        yield Private(f"{start}: {spellings}.", f"{start}: some values of {cells.quote(merged)}.")
     if study.kind.classes:
         for code, arm in enumerate(study.arms):
             if np.ptp(cohort.y[(cohort.t == code) & cohort.observed]) == 0:
