@@ -168,3 +168,12 @@ def test_an_npz_file_is_put_in_the_same_order(frame, tmp_path):
     np.testing.assert_array_equal(first.train.x, second.train.x)
     np.testing.assert_array_equal(first.train.y, second.train.y)
     np.testing.assert_array_equal(first.test.x, first.train.x[first.train.given_order])
+
+
+def test_the_order_changes_no_estimate_under_the_default_settings(frame):
+    table = frame[["age", "dose", "smoker", "site", "t", "ill"]]
+    first, second = (
+        EffectEstimator(accelerator="cpu").fit(one, "ill", treatment="t").metrics_ | {"fit_seconds": 0}
+        for one in (table, table.sort_values("age").iloc[:, ::-1])
+    )
+    assert "risk_ratio_high" in first and first == second
