@@ -30,7 +30,7 @@ def check(replicate: Replicate, study: Study, settings: Settings) -> None:
         )
     if rows.cluster is not None and (clusters := len(np.unique(rows.cluster))) < settings.folds:
         raise InputError(f"folds={settings.folds} needs as many clusters, and there are {clusters}.")
-    if not np.ptp(rows.x, axis=0).any():
+    if replicate.encoding.columns and not np.ptp(rows.x, axis=0).any():
         raise InputError("Every covariate is constant, so there is nothing to adjust for.")
     named_covariates("report.subgroups", settings.report.subgroups, replicate.encoding.columns)
     Names.of(study, replicate.encoding, settings.report.labels)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.analysis import answer, estimates, methods, narrative
+from pssam_lightning.analysis import answer, estimates, methods, narrative, unadjusted
 from pssam_lightning.analysis.balance import Balance, balance, worst_first
 from pssam_lightning.analysis.benefit import Benefit, Grouping, benefit
 from pssam_lightning.analysis.characteristics import Characteristic, characteristics, outcomes_table
@@ -162,7 +162,7 @@ def analyse(result: Result) -> Findings:
         contrasts=contrasts,
         rule=result.rule and replace(result.rule, treatment=shown.treatment, arms=list(shown.arms)),
         likeness=alike,
-        methods=methods.paragraph(result, fit.support),
+        methods=methods.paragraph(result, fit.support) if encoding.columns else unadjusted.paragraph(result),
         results=_results(result, units, tables, contrasts),
         command=result.command,
         provenance=methods.provenance(result),

@@ -65,13 +65,14 @@ def comparison(
         return f"{units.named(row.value)} (95% CI {units.bare(row.low)} to {units.bare(row.high)}{test})"
 
     name = support.lead if support.lead in (ATE, ATT) else support.lead.lower()
-    parts = [
-        f"Between {study.arms[arm]} and {study.arms[0]}, the" if study.arms[2:] else "The",
-        f"largest standardised mean difference was {gap(largest['before'])}"
-        + (f" before weighting and {gap(largest['weighted'])} after." if balance.judged(True) else "."),
-        f"The crude difference in the {measure} was {effect(crude)}, and the adjusted difference ({name}) "
-        f"was {effect(lead, f'; {p_value(lead.p)}')}.",
-    ]
+    parts = [f"Between {study.arms[arm]} and {study.arms[0]}, the" if study.arms[2:] else "The"]
+    if "table1" in tables:  # a trial may have no covariates
+        after = f" before weighting and {gap(largest['weighted'])} after" if balance.judged(True) else ""
+        parts.append(f"largest standardised mean difference was {gap(largest['before'])}{after}. The")
+    parts.append(
+        f"crude difference in the {measure} was {effect(crude)}, and the adjusted difference ({name}) "
+        f"was {effect(lead, f'; {p_value(lead.p)}')}."
+    )
     if (ratio := _ratio(study, support.lead, tables)) is not None:
         limits = f"95% CI {number(ratio.low, 0.1)} to {number(ratio.high, 0.1)}"
         parts.append(f"The adjusted {measure} ratio was {number(ratio.value, 0.1)} ({limits}).")

@@ -71,7 +71,7 @@ def match_stack(replicates: Sequence[Replicate], folds: Sequence[Fold], settings
     in_folds, for_export = [], []
     for replicate, place in zip(replicates, by_replicate(folds), strict=True):
         own, strata = folds[place], exact_groups(replicate, settings)
-        balanced = settings.augment.active and already_balanced(own)
+        balanced = settings.augment.active and (not replicate.encoding.columns or already_balanced(own))
         taught = settings.learns_from_synthetic and replicate.train.observed.any()
         for guide, fold in enumerate(own if taught else (), place.start):
             in_folds.append(match_fold(fold, guide, strata, settings, balanced))

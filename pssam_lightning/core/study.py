@@ -9,6 +9,7 @@ from pssam_lightning.core.privacy import RARE_LEVEL, shareable
 from pssam_lightning.core.survival import TimeToEvent
 
 OUTCOMES: dict[str, Any] = {kind.__name__: kind for kind in (Continuous, Binary, TimeToEvent)}
+NO_COVARIATES = "(no covariates)"  # the name of a constant feature, since every stage needs at least one
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Layout:
     binary: tuple[int, ...] = ()  # 0 or 1, missing-value indicators among them
     categories: tuple[tuple[int, ...], ...] = ()  # one-hot blocks with exactly one 1 a row
     missing: tuple[tuple[int, int], ...] = ()  # (indicator, the numeric feature that is 0 where it is 1)
+
+    @property
+    def has_covariates(self) -> bool:
+        return self.names != (NO_COVARIATES,)
 
 
 @dataclass(frozen=True)

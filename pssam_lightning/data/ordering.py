@@ -29,7 +29,7 @@ def canonical(replicate: Replicate, keep_columns: bool = False) -> Replicate:
         for part, (_, column) in zip(encoding.parts, train.covariates.items(), strict=True)
     ]
     order = _column_order(replicate, columns)
-    if not keep_columns:
+    if order and not keep_columns:
         replicate = with_feature_order(replicate, order)
     rows, sample = canonical_rows(replicate.train, [columns[position] for position in order], train.ids)
     covariates = train.covariates.take(rows).reset_index(drop=True)

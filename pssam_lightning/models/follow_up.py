@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from pssam_lightning.core.folds import Fold, by_replicate
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Task
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.inference.basis import scan_rows
 from pssam_lightning.inference.censoring import Hazards, PseudoOutcomes, pseudo_outcomes
+from pssam_lightning.inference.incidence import unadjusted
 from pssam_lightning.inference.populations import own_arm
 from pssam_lightning.models.hazards import FittedHazards, HazardLearner
 from pssam_lightning.models.held_out import check_finite
@@ -49,6 +51,11 @@ def fit_follow_up(replicates: Sequence[Replicate], folds: list[Fold], task: Task
     hazards, changed, curves = HazardLearner(task).fit(folds, runner), list[Fold](), []
     for place in by_replicate(folds):
         own_folds, own_curves = _replicate(hazards.take(place), folds[place])
+        if not task.layout.has_covariates:
+            plain = _unadjusted(own_folds[0].sample, outcome, own_curves.pseudo)
+            own_folds = [fold.changed(y=plain.of(outcome)) for fold in own_folds]
+            own_curves.predicted[:] = own_curves.predicted.mean(0)  # gaps between folds would move the means
+            own_curves = replace(own_curves, pseudo=plain)
         changed += own_folds
         curves.append(own_curves)
     known = [new.sample.y[old.sample.observed] for new, old in zip(changed, folds, strict=True)]
@@ -58,6 +65,13 @@ def fit_follow_up(replicates: Sequence[Replicate], folds: list[Fold], task: Task
         for replicate, own in zip(replicates, curves, strict=True)
     ]
     return FollowUp(followed, changed, hazards, curves)
+
+
+def _unadjusted(sample: Sample, outcome: TimeToEvent, modelled: PseudoOutcomes) -> PseudoOutcomes:
+    """Pseudo-outcomes whose mean is each arm's own curve, which a model on a grid would only come near."""
+    risks = [unadjusted(sample, replace(outcome, measure="risk", grid=(time,))) for time in outcome.grid]
+    rmst = unadjusted(sample, replace(outcome, measure="rmst"))
+    return modelled._replace(risks=np.column_stack(risks), rmst=rmst)
 
 
 def _replicate(hazards: FittedHazards, folds: Sequence[Fold]) -> tuple[list[Fold], Curves]:

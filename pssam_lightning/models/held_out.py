@@ -13,7 +13,8 @@ from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError
 from pssam_lightning.inference.basis import scan_rows
 from pssam_lightning.inference.populations import own_arm
-from pssam_lightning.models.base import Fitted, apply, held_out_predictions, learner_for
+from pssam_lightning.models.arm_means import outcome_learner
+from pssam_lightning.models.base import Fitted, apply, held_out_predictions
 from pssam_lightning.models.propensity import FittedPropensity, PropensityLearner
 from pssam_lightning.nn.runner import Runner
 from pssam_lightning.settings import Settings
@@ -65,7 +66,7 @@ def fit_outcomes(
     settings: ModelSettings, folds: Sequence[Fold], task: Task, runner: Runner, start: Fitted | None = None
 ) -> Outcomes:
     """A replicate with a single fold gets that fold's predictions of every row."""
-    model, predicted = learner_for(settings, task).cross_fit(folds, runner, start)
+    model, predicted = outcome_learner(settings, task).cross_fit(folds, runner, start)
     if len(places := by_replicate(folds)) == len(folds):
         folds = [replace(fold, held_out=np.arange(len(fold.sample))) for fold in folds]
         predicted = held_out_predictions(model.predict, folds)

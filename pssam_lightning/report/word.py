@@ -36,7 +36,7 @@ def write_word(findings: Findings, charts: Sequence[Chart], path: Path) -> None:
         document.add_heading(heading)
         document.add_paragraph(printable(text))
 
-    shown = [tables.table_one(findings)]
+    shown = [tables.table_one(findings)] if findings.features else []
     shown += [tables.effects_table(findings, one) for one in findings.contrasts if "estimates" in one.tables]
     _turn_page(document, landscape=sum(_widths(shown[0], 0)[0]) + NAMES > A4[0] - 2 * MARGIN)
     document.add_heading("Tables")

@@ -24,7 +24,7 @@ from pssam_lightning.core.study import Study
 from pssam_lightning.data.tables.encoding import Encoding
 from pssam_lightning.errors import InputError
 from pssam_lightning.files import whole_file, write_text
-from pssam_lightning.models import learner_for
+from pssam_lightning.models.arm_means import outcome_learner
 from pssam_lightning.models.base import State
 from pssam_lightning.models.extent import Extent
 from pssam_lightning.models.hazards import HazardLearner
@@ -147,7 +147,7 @@ def _model(entry: Mapping[str, Any], study: Study, trust: Sequence[Any]) -> Mode
         values = values | {"model": _with_networks(values["model"], trust)}
     settings, task = Settings.from_dict(values), study.task(encoding.layout)
     propensity = PropensityLearner(settings.propensity, task).restore(entry["propensity"])
-    outcome = entry["outcome"] and learner_for(settings.model, task).restore(entry["outcome"])
+    outcome = entry["outcome"] and outcome_learner(settings.model, task).restore(entry["outcome"])
     extent = entry["extent"] and Extent(**entry["extent"])
     hazards = entry["hazards"] and HazardLearner(task).restore(entry["hazards"])
     uncertainty = entry["uncertainty"] and Uncertainty(**entry["uncertainty"])

@@ -252,3 +252,22 @@ def test_only_the_terminal_names_the_row_that_carries_the_variance(train, tiny, 
     files = [one for one in (tmp_path / "run").rglob("*") if one.is_file()]
     naming = {one.name for one in files if b"patient-7" in one.read_bytes()}
     assert naming == {"effects.csv", "balanced.csv", "pairs.csv"}
+
+
+@pytest.mark.parametrize(
+    "keys", [("outcome=y",), ("outcome=ill",), ("outcome=ill", "time=months", "horizon=9")]
+)
+def test_a_trial_needs_no_covariates(train, evaluate, cohort, tmp_path, keys):
+    table = cohort.assign(ill=(cohort.y > cohort.y.median()).astype(int))
+    table["months"] = 10 - table.ill * (2 + table.index % 7)  # nobody is censored before the horizon
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    keys = (f"dataset.{key}" for key in (f"path={path}", "treatment=t", "randomised=true", *keys))
+    train("dataset=table", *keys, "trainer.accelerator=cpu", f"hydra.run.dir={(folder := tmp_path / 'run')}")
+    metrics = json.loads((folder / "metrics.json").read_text())
+    means = table.groupby("t")["ill" if "events" in metrics else "y"].mean()
+    assert metrics["ate"] == pytest.approx(means[1] - means[0])
+    assert (folder / "report.html").is_file() and (folder / "report.docx").is_file()
+    evaluate(f"run={folder}", f"data={path}", f"out={tmp_path / 'effects.csv'}")
+    assert pd.read_csv(tmp_path / "effects.csv").effect.tolist() == pytest.approx(
+        [metrics["ate"]] * len(table)
+    )

@@ -79,7 +79,7 @@ MISTAKES = {
     "'age' is duplicated": lambda x, y, t: (x[["age", "age"]], y, t),
     "X must have a row for each": lambda x, y, t: (np.ones((200, 2, 2)), y, t),
     "'site' holds lists": lambda x, y, t: (x.assign(site=[[1]] * 200), y, t),
-    "X has no rows or no columns": lambda x, y, t: (x[:0], y[:0], t[:0]),
+    "X has no rows": lambda x, y, t: (x[:0], y[:0], t[:0]),
 }
 
 

@@ -12,6 +12,8 @@ FEWEST_PAIRS = 10
 
 def find_copies(cohort: Cohort) -> Ints | None:
     """A number for each row, which its copies share. None if chance explains the ties."""
+    if cohort.covariates.columns.empty:  # equal outcomes alone are no sign of a copy
+        return None
     # Without an outcome, it is the treatment in which rows with the same covariates might differ.
     last, others = (cohort.y, cohort.t) if cohort.observed.any() else (cohort.t, np.zeros_like(cohort.t))
     alike = others

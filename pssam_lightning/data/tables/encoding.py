@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pssam_lightning.core.study import Layout
+from pssam_lightning.core.study import NO_COVARIATES, Layout
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.tables import cells
 from pssam_lightning.data.tables.features import Labels, Numbers, fit_column
@@ -21,6 +21,7 @@ class Encoding:
     """How each column becomes features. A feature times `scale` plus `centre` is in the column's units.
 
     `parts`, `columns` and `spans` follow the table's columns, but the features stand as `order` says.
+    Without any column there is one feature, which is always 0.
     """
 
     parts: tuple[Numbers | Labels, ...]
@@ -70,7 +71,7 @@ class Encoding:
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """Each feature's column."""
-        return tuple(part.name for part, _ in self.in_feature_order for _ in part.names)
+        return tuple(part.name for part, _ in self.in_feature_order for _ in part.names) or (NO_COVARIATES,)
 
     @property
     def centre(self) -> Floats:
@@ -89,6 +90,8 @@ class Encoding:
 
     @cached_property
     def layout(self) -> Layout:
+        if not self.parts:
+            return Layout((NO_COVARIATES,), binary=(0,))
         numeric: list[int] = []
         binary: list[int] = []
         categories, missing = [], []
@@ -130,8 +133,8 @@ class Encoding:
 
         A gap or a label that training has no level for takes the column's training mean.
         """
-        frame = cells.as_frame(frame, self.columns)
-        x = np.empty((len(frame), len(self.sources)), dtype=np.float32)
+        frame = cells.as_frame(frame, self.columns or None)
+        x = np.zeros((len(frame), len(self.sources)), dtype=np.float32)
         for part, span, column in self._recoded(frame):
             part.transform(column, x[:, span])
         return x
@@ -145,7 +148,7 @@ class Encoding:
     def notes(self, frame: Any) -> tuple[str, ...]:
         """What `transform` has to make up for these rows: gaps, and labels that training didn't have."""
         notes = []
-        for part, _, column in self._recoded(cells.as_frame(frame, self.columns)):
+        for part, _, column in self._recoded(cells.as_frame(frame, self.columns or None)):
             missing, unseen = part.missing_and_unseen(column)
             if missing:
                 notes.append(

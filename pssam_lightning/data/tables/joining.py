@@ -27,8 +27,8 @@ def join(covariates: Any, given: dict[str, Any]) -> tuple[pd.DataFrame, dict[str
     if given["treatment"] is None:
         raise InputError("Pass the treatment: a label for each row of X, as treatment=...")
     table = cells.as_frame(covariates)
-    if table.empty:
-        raise InputError(f"X has no rows or no columns: its shape is {table.shape}.")
+    if not len(table):
+        raise InputError(f"X has no rows: its shape is {table.shape}.")
     limits.check_shape(*table.shape)
     frame = table.reset_index(drop=True)
     frame.columns = [cells.spell(name) for name in frame.columns]

@@ -30,7 +30,7 @@ def prepare(table: Table, roles: Roles, options: UserTable, name: str) -> tuple[
     covariates, encoding = _encoded(source, roles, rows)
     limits.check_encoded(len(rows), len(encoding.sources))
     x = encoding.transform(covariates)
-    if (x == x[0]).all():
+    if roles.covariates and (x == x[0]).all():
         raise InputError("No covariate varies among the rows used, so there is nothing to adjust for.")
     ids = rows + 1 if roles.id is None else _exact(table.frame[roles.id].take(rows))
     cohort = Cohort(x, kept.t, kept.y, kept.weight, covariates=covariates, ids=ids)
@@ -40,7 +40,7 @@ def prepare(table: Table, roles: Roles, options: UserTable, name: str) -> tuple[
 
     warnings = (
         *study.warnings,
-        *check_leaks(cohort, encoding, study, roles.allowed),
+        *(check_leaks(cohort, encoding, study, roles.allowed) if roles.covariates else ()),
         *undeclared.warnings(table, roles, rows, cohort),
         *remarks.warnings(cohort, encoding, study, roles),
     )
@@ -54,7 +54,7 @@ def _encoded(source: Source, roles: Roles, rows: Ints) -> tuple[pd.DataFrame, En
     for name in roles.covariates:
         categorical = name in roles.categorical
         columns[name] = settle(source.covariate(name, rows, categorical), categorical, name in roles.allowed)
-    covariates = pd.DataFrame(columns).reset_index(drop=True)
+    covariates = (pd.DataFrame(columns) if columns else pd.DataFrame(index=rows)).reset_index(drop=True)
     encoding = Encoding.fit(covariates, sorted(roles.categorical), set(filter(source.is_real, roles.missing)))
     replayed = {*columns, roles.outcome, roles.time}  # the outcome's serve to score new rows
     recodings = {

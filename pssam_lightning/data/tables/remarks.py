@@ -23,6 +23,11 @@ def count_missing(cohort: Cohort, encoding: Encoding) -> dict[str, int]:
 
 
 def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
+    if not encoding.parts:
+        yield (
+            "There are no covariates, so the adjusted estimates are the plain ones. Baseline covariates that "
+            "predict the outcome would narrow the intervals."
+        )
     constant, copies = [], []
     first: dict[bytes, str] = {}
     for part, span in zip(encoding.parts, encoding.spans, strict=True):
@@ -55,7 +60,7 @@ def notes(cohort: Cohort, encoding: Encoding) -> Iterator[str]:
             and not cells.holds_numbers(cohort.covariates[part.name])
         ],
     }
-    return (f"{kind}: {cells.quote(names)}." for kind, names in kinds.items() if names)
+    yield from (f"{kind}: {cells.quote(names)}." for kind, names in kinds.items() if names)
 
 
 def warnings(cohort: Cohort, encoding: Encoding, study: Study, roles: Roles) -> Iterator[str]:

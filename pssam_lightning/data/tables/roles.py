@@ -102,10 +102,11 @@ def assign_roles(header: list[str], options: UserTable) -> Roles:
             raise InputError(
                 f"{cells.quote(sorted(both))} is in both dataset.covariates and dataset.exclude."
             )
-    if not covariates:
+    if not covariates and not (options.randomised and single["outcome"]):
         raise InputError(
-            "Name the confounders in dataset.covariates. Keep only columns that were settled before the "
-            f"treatment: a later one can hide the effect. The columns are\n{to_paste('covariates', others)}"
+            "Name the confounders in dataset.covariates, unless this is a trial with an outcome and "
+            "dataset.randomised=true. Keep only columns that were settled before the treatment: a later one "
+            f"can hide the effect. The columns are\n{to_paste('covariates', others)}"
         )
     # A hospital may be both the cluster and a confounder, and an id both a name and the cluster.
     measured = {key: single[key] for key in ("treatment", "outcome", "time")}

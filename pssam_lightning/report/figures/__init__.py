@@ -17,7 +17,7 @@ def charts_of(findings: Findings) -> list[Chart]:
         own = [
             *effects.estimates(findings, contrast),
             *effects.subgroups(findings, contrast),
-            *balance.love_plots(findings, contrast),
+            *(balance.love_plots(findings, contrast) if findings.features else ()),
             balance.propensities(findings, contrast),
             *effects.lost_outcomes(findings, contrast),
             *targeting(findings, contrast),
