@@ -25,6 +25,12 @@ class Scaling(NamedTuple):
     high: Any = math.inf
 
 
+def mean_and_sd(y: Floats, weight: Floats) -> tuple[float, float]:
+    """A constant gets an SD of 1, so that it can be divided by."""
+    mean = np.average(y, weights=weight)
+    return float(mean), math.sqrt(np.average((y - mean) ** 2, weights=weight)) or 1.0
+
+
 @dataclass(frozen=True)
 class Outcome(ABC):
     average: ClassVar[str]  # what an arm's mean is called
@@ -37,8 +43,8 @@ class Outcome(ABC):
         """Of the values that it can take."""
 
     @abstractmethod
-    def scaling(self, y: Floats, t: Ints) -> Scaling:
-        """From the rows that a model trains on."""
+    def scaling(self, y: Floats, t: Ints, weight: Floats) -> Scaling:
+        """From the rows that a model trains on, with their sampling weights."""
 
     @abstractmethod
     def target(self, y: Any, scaling: Scaling) -> Any:
@@ -93,7 +99,7 @@ class Outcome(ABC):
         return np.nan_to_num(sample.y)
 
     def capped(self, y: Floats, t: Ints) -> Floats:
-        scaling = self.scaling(y, t)
+        scaling = self.scaling(y, t, np.ones(len(y)))  # weights play no part in the caps
         return y.clip(scaling.low, scaling.high)
 
     def bounded(self, expected: Tensor) -> Tensor:
@@ -118,10 +124,9 @@ class Continuous(Outcome):
     def limits(self) -> tuple[float, float]:
         return 0.0 if self.never_negative else -math.inf, math.inf
 
-    def scaling(self, y: Floats, t: Ints) -> Scaling:
+    def scaling(self, y: Floats, t: Ints, weight: Floats) -> Scaling:
         caps = outcome_caps(y, t)
-        capped = y.clip(*caps)
-        return Scaling(float(capped.mean()), float(capped.std()) or 1.0, *caps)
+        return Scaling(*mean_and_sd(y.clip(*caps), weight), *caps)
 
     def target(self, y: Any, scaling: Scaling) -> Any:
         return (y.clip(scaling.low, scaling.high) - scaling.centre) / scaling.scale
@@ -154,8 +159,10 @@ class Binary(Outcome):
     def limits(self) -> tuple[float, float]:
         return 0.0, 1.0
 
-    def scaling(self, y: Floats, t: Ints) -> Scaling:
-        return Scaling(float(logit((y.sum() + 0.5) / (len(y) + 1))))
+    def scaling(self, y: Floats, t: Ints, weight: Floats) -> Scaling:
+        # Half an event keeps the log odds finite. It has the lightest weight, or it could outweigh the cases.
+        extra = weight[weight > 0].min()
+        return Scaling(float(logit((weight @ y + extra / 2) / (weight.sum() + extra))))
 
     def target(self, y: Any, scaling: Scaling) -> Any:
         return y

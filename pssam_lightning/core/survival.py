@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pssam_lightning.core.outcome import Continuous, Scaling
+from pssam_lightning.core.outcome import Continuous, Scaling, mean_and_sd
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Flags, Floats, Ints
 
@@ -66,9 +66,9 @@ class TimeToEvent(Continuous):
     def limits(self) -> tuple[float, float]:
         return 0.0, 1.0 if self.is_risk else self.horizon
 
-    def scaling(self, y: Floats, t: Ints) -> Scaling:
+    def scaling(self, y: Floats, t: Ints, weight: Floats) -> Scaling:
         """Pseudo-outcomes are bounded already, and caps would take a rare event for a wild value."""
-        return Scaling(float(y.mean()), float(y.std()) or 1.0)
+        return Scaling(*mean_and_sd(y, weight))
 
     def phrase(self, name: str) -> str:
         until = f"{self.time} = {self.horizon:,.10g}"

@@ -41,7 +41,7 @@ class AdditiveLearner(Learner):
     def _replicate(self, folds: Sequence[Fold]) -> dict[str, np.ndarray]:
         outcome, count = self.task.outcome, min(self.settings.features, len(self.task.layout.names))
         most, samples, features = min(MOST_ROWS, MOST_CELLS // count), [], []
-        scalings = [outcome.scaling(*fold.labels()) for fold in folds]
+        scalings = [outcome.scaling(*fold.labels(), fold.weight) for fold in folds]
         for fold, scaling in zip(folds, scalings, strict=True):
             rows = subset(fold.training(), most, fold.rng("additive"))
             real = rows.weight[~rows.synthetic]  # uneven weights hold less evidence than their sum

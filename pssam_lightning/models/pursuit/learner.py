@@ -34,7 +34,7 @@ class PursuitLearner(Learner):
         for index, fold in enumerate(fold.observed() for fold in folds):
             inputs, rng = Inputs(1, self.task.layout, self.settings.inputs), fold.rng("pursuit")
             inputs.learn([fold.covariates()])
-            scaling, rows = outcome.scaling(*fold.labels()), subset(fold.training(), REFIT_ROWS, rng)
+            scaling, rows = outcome.scaling(*fold.labels(), fold.weight), subset(fold.training(), REFIT_ROWS, rng)
             x, y = inputs(torch.from_numpy(rows.x)[None])[0].numpy(), outcome.target(rows.y, scaling)
             y, weight, propensity = (column.astype(np.float32) for column in (y, rows.weight, rows.chances))
             rows = replace(rows, x=x, y=y, weight=weight, propensity=propensity)
