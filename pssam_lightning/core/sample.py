@@ -79,6 +79,16 @@ def at_most(rows: Ints, limit: int, rng: np.random.Generator) -> Ints:
     return rows if len(rows) <= limit else np.sort(rng.choice(rows, limit, replace=False))
 
 
+def unit_weight(weight: Floats, y: Floats) -> float:
+    """The weight of one row's evidence about the mean of y: sum(w^2 e^2) / sum(w e^2), for e = y - mean.
+
+    That is the variance of the weighted score over its curvature. A ridge worth so many rows is scaled by it,
+    or it would swamp the cases of a rare outcome, whose weights are small if all of them were sampled.
+    """
+    squares = weight * (y - np.average(y, weights=weight)) ** 2
+    return float((weight * squares).sum() / squares.sum()) if squares.any() else 1.0
+
+
 def in_proportion(weight: Floats, rng: np.random.Generator) -> Ints:
     """Systematic resampling: as many rows again, each as nearly in proportion to its weight as can be."""
     edges = np.cumsum(weight, dtype=float) / weight.sum(dtype=float) * len(weight)

@@ -73,6 +73,14 @@ def test_it_fits_risks_of_several_arms():
     assert np.sqrt(np.mean((predicted(x, t, y, control=0) - risks) ** 2)) < 0.025
 
 
+def test_a_strong_predictor_of_a_rare_event_does_not_make_it_diverge():
+    rng = np.random.default_rng(5)
+    x, t = rng.normal(size=(10_000, 2)), rng.integers(0, 2, 10_000)
+    risks = expit(1.5 * x[:, :1] + np.array([-6.5, -5.5]))
+    y = rng.binomial(1, risks[np.arange(10_000), t])
+    np.testing.assert_allclose(predicted(x, t, y).mean(0), risks.mean(0), rtol=0.3)
+
+
 def test_weights_choose_the_population_whose_effect_it_learns():
     rng = np.random.default_rng(3)
     x, t, heavy = rng.normal(size=(3000, 2)), rng.integers(0, 2, 3000), rng.integers(0, 2, 3000)

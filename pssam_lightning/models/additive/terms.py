@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit
 
+from pssam_lightning.core.sample import unit_weight
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.models.additive import curves
 from pssam_lightning.models.additive.backfitting import EFFECT_SIZES, OUTCOME_SIZES, Kind, Term, TermBasis
@@ -103,15 +104,17 @@ class AdditiveFit:
     def fit(self, y: Floats, real: Floats, logistic: bool) -> None:
         """`real` is the weight without the synthetic rows, whose labels have no noise."""
         noise, rows, weighed = np.ones(len(y), np.float32), real.sum(1), 0
-        ridge = np.diag(np.full(self.fixed.shape[2], RIDGE, np.float32))
+        units = np.array(list(map(unit_weight, real, y)), np.float32)
+        ridge = RIDGE * units[:, None, None] * np.eye(self.fixed.shape[2], dtype=np.float32)
         free = np.arange(1 if logistic else len(self.factors))  # an arm without events has no finite log odds
-        ridge[free, free] = 1e-6
+        ridge[:, free, free] = 1e-6
         if logistic:
             events = (y * real).sum(1) + 0.5
             self.constants[:, 0, 0] = np.log(events / (rows + 1 - events))
         for round_ in range(ROUNDS):
             terms = [term for kind in self.kinds for term in kind.terms]
-            fitted = (self.fixed @ self.constants)[..., 0] + sum(one.factor * one.values for one in terms)
+            fitted = self._fitted(terms)
+            start = self.constants.copy(), [term.coefficients for term in terms]
             mean = expit(fitted) if logistic else fitted
             variance = (mean * (1 - mean)).clip(1e-3) if logistic else np.float32(1)
             residual, weight = (y - mean) / variance, self.weight * variance
@@ -129,8 +132,33 @@ class AdditiveFit:
                 if not logistic:
                     left = rows - sum(term.freedom for term in terms) - self.fixed.shape[2]
                     noise = ((real * residual**2).sum(1) / left.clip(rows / 4)).clip(1e-6)
+            if logistic:
+                self._step_back(terms, *start, _step_length(fitted, self._fitted(terms), y, self.weight))
             if round_ + 1 == ROUNDS // 2:
                 self._add_pairs(residual * variance)
+
+    def _fitted(self, terms: list[Term]) -> Floats:
+        return (self.fixed @ self.constants)[..., 0] + sum(one.factor * one.values for one in terms)
+
+    def _step_back(
+        self, terms: list[Term], constants: Floats, coefficients: list[Floats], length: Floats
+    ) -> None:
+        """Keeps only this `length` of each fold's move from those `constants` and `coefficients`."""
+        undone = 1 - length[:, None, None]
+        self.constants -= undone * (self.constants - constants)
+        for term, old in zip(terms, coefficients, strict=True):
+            term.coefficients = term.coefficients - undone * (term.coefficients - old)
+
+
+def _step_length(before: Floats, after: Floats, y: Floats, weight: Floats) -> Floats:
+    """For each fold, the share of a Newton step in the log odds that leaves the least deviance.
+
+    From a low risk, a whole step can overshoot so far that the fit never returns.
+    """
+    lengths = 0.5 ** np.arange(5, dtype=np.float32)
+    log_odds = before + lengths[:, None, None] * (after - before)
+    deviances = (weight * (np.logaddexp(0, log_odds) - y * log_odds)).sum(2)
+    return lengths[deviances.argmin(0)]
 
 
 def _heights(term: Term, span: Floats) -> Floats:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pssam_lightning.core.folds import Fold
-from pssam_lightning.core.sample import Sample
+from pssam_lightning.core.sample import Sample, unit_weight
 from pssam_lightning.core.study import Task
 from pssam_lightning.models.base import Fitted, Learner, State, learner_for, loaded, select, size
 from pssam_lightning.models.pursuit import search, terms
@@ -34,7 +34,10 @@ class PursuitLearner(Learner):
         for index, fold in enumerate(fold.observed() for fold in folds):
             inputs, rng = Inputs(1, self.task.layout, self.settings.inputs), fold.rng("pursuit")
             inputs.learn([fold.covariates()])
-            scaling, rows = outcome.scaling(*fold.labels(), fold.weight), subset(fold.training(), REFIT_ROWS, rng)
+            scaling, rows = (
+                outcome.scaling(*fold.labels(), fold.weight),
+                subset(fold.training(), REFIT_ROWS, rng),
+            )
             x, y = inputs(torch.from_numpy(rows.x)[None])[0].numpy(), outcome.target(rows.y, scaling)
             y, weight, propensity = (column.astype(np.float32) for column in (y, rows.weight, rows.chances))
             rows = replace(rows, x=x, y=y, weight=weight, propensity=propensity)
@@ -43,7 +46,8 @@ class PursuitLearner(Learner):
             else:
                 found = self._search(subset(rows, SEARCH_ROWS, rng))
             design = terms.design(found, x, rows.t, propensity)
-            fitted = search.coefficients(design, y, weight, logistic=not outcome.has_noise)
+            unit = unit_weight(weight[~rows.synthetic], y[~rows.synthetic])
+            fitted = search.coefficients(design, y, weight / unit, logistic=not outcome.has_noise)
             arrays = {
                 "terms": terms.packed(found, rounds),
                 "coefficients": np.pad(fitted, (0, rounds - len(found))),
