@@ -36,6 +36,7 @@ from pssam_lightning.models.blending import (
     TIMED,
     TREES,
     effect_mix,
+    information,
     outcome_weights,
 )
 from pssam_lightning.models.boosting import MOST_ROWS, Boosted, grow, patterned_columns
@@ -118,7 +119,9 @@ class BlendLearner(Learner):
         fitted = runner.side_by_side(fit, list(learners), aside, len(folds))
         weights = np.full((len(folds), len(fitted)), 1 / len(fitted))
         effect_weights = np.repeat(weights[:, None], self.task.arms - 1, 1)
-        mixes = Mixes(*map(torch.from_numpy, (weights, effect_weights, np.zeros(effect_weights.shape[:2]))))
+        mixes = Mixes.alike(
+            *map(torch.from_numpy, (weights, effect_weights, np.zeros(effect_weights.shape[:2])))
+        )
         return Blend(self.task, fitted, mixes, screened, features)
 
     def _mixed(
@@ -135,6 +138,7 @@ class BlendLearner(Learner):
             weights = outcome_weights(outcomes, rows.t, rows.y, rows.weight, prior)
             blend.mixes.weights[place] = torch.from_numpy(weights)
             blended.append(outcomes @ weights)
+            self._weigh_for_rare_arm(blend, place, outcomes, rows, prior)
             if start is None and self.settings.trees:
                 each += self._trees(blend.take(place), folds[place], rows.y - own_arm(blended[-1], rows.t))
         trees = Boosted.stack(each) if start is None else start.trees
@@ -153,6 +157,28 @@ class BlendLearner(Learner):
         """One replicate's rows in the order of its folds, without covariates."""
         rows = Sample.join([replace(f.sample, x=f.sample.x[:, :0]).take(f.held_out) for f in folds])
         return replace(rows, y=self.task.outcome.capped(rows.y, rows.t))
+
+    def _weigh_for_rare_arm(
+        self, blend: Blend, place: slice, each: Floats, rows: Sample, prior: tuple[Prior, ...]
+    ) -> None:
+        """Sets one replicate's weights for the rows that have few counterparts, from [row, arm, candidate].
+
+        Such a row's effect is only as good as the model of the arm that it lacks, which is mostly the smaller
+        one. The larger arm drowns that out in the blend's weights, so here the smaller judges alone.
+        """
+        counts, told = (
+            np.bincount(rows.t, minlength=self.task.arms),
+            information(torch.from_numpy(rows.chances)),
+        )
+        overlap_weight = torch.from_numpy(rows.weight)[:, None] * told
+        blend.mixes.information[place] = (overlap_weight * told).sum(0) / overlap_weight.sum(0)
+        for arm in range(1, self.task.arms):
+            smaller = rows.t == (arm if counts[arm] <= counts[0] else 0)
+            judges = smaller if smaller.any() else slice(None)  # a single fold may hold out none of it
+            weights = outcome_weights(
+                each[judges], rows.t[judges], rows.y[judges], rows.weight[judges], prior
+            )
+            blend.mixes.rare_weights[place, arm - 1] = torch.from_numpy(weights)
 
     def _trees(self, blend: Blend, folds: Sequence[Fold], residuals: Floats) -> list[State | None]:
         """They serve every arm alike, so they sharpen the outcome and leave the effect to the candidates."""
@@ -188,7 +214,7 @@ class BlendLearner(Learner):
             blend.mixes.constants[place, arm - 1] = constant
 
     def restore(self, state: State) -> Blend:
-        features, mixes = state.get("features"), Mixes(*(state[name] for name in Mixes._fields))
+        features, mixes = state.get("features"), Mixes.restore(state)
         fitted = {
             label: learner.restore(own)
             for label, learner in self.candidates(features).items()
@@ -201,6 +227,35 @@ class Mixes(NamedTuple):
     weights: Tensor  # [fold, candidate]
     effect_weights: Tensor  # [fold, arm - 1, candidate]; what they lack of 1 is a constant effect's
     constants: Tensor  # [fold, arm - 1]: added to each effect
+    rare_weights: Tensor  # [fold, arm - 1, candidate]: of the effect where an arm is rare
+    information: (
+        Tensor  # [fold, arm - 1]: its overlap-weighted mean, so that of the rows that the R-loss judged
+    )
+
+    @classmethod
+    def alike(cls, weights: Tensor, effect_weights: Tensor, constants: Tensor) -> Mixes:
+        """One mix of effects for every row, however rare an arm is."""
+        return cls(
+            weights, effect_weights, constants, torch.zeros_like(effect_weights), torch.zeros_like(constants)
+        )
+
+    @classmethod
+    def restore(cls, state: State) -> Mixes:
+        if "rare_weights" not in state:  # saved by release 0.2 or earlier
+            return cls.alike(state["weights"], state["effect_weights"], state["constants"])
+        return cls(*(state[name] for name in cls._fields))
+
+    def effects(self, each: Tensor, propensity: Tensor) -> Tensor:
+        """[fold, row, arm - 1], from the candidates' outcomes.
+
+        The R-loss weighs a row by its information h (Nie and Wager, 2021), so it says nothing of rows whose h
+        is near 0. A row takes its mix for the share min(1, h / H), where H is that of the rows that it judged.
+        """
+        candidates, told, usual = effects_of(each.mT).mT, information(propensity), self.information[:, None]
+        judged = (candidates * self.effect_weights[:, None]).sum(3) + self.constants[:, None]
+        extrapolated = (candidates * self.rare_weights[:, None]).sum(3)
+        share = torch.where(told < usual, told / usual, 1.0)
+        return share * judged + (1 - share) * extrapolated
 
 
 @dataclass(frozen=True)
@@ -215,7 +270,10 @@ class Blend(Fitted):
     def each_candidate(self, x: Tensor, propensity: Tensor) -> Tensor:
         """[fold, row, arm, candidate]. One that has no weight in any fold isn't run, and gives 0."""
         narrow = x if self.features is None else x.take_along_dim(self.features[:, None], 2)
-        weights = torch.cat([self.mixes.weights, self.mixes.effect_weights.flatten(0, 1)]).amax(0)
+        mixes = self.mixes
+        weights = torch.cat([mixes.weights[:, None], mixes.effect_weights, mixes.rare_weights], 1).amax(
+            (0, 1)
+        )
         each = [
             propensity.new_zeros(propensity.shape)
             if weight < NO_WEIGHT
@@ -229,12 +287,10 @@ class Blend(Fitted):
 
     def blended(self, x: Tensor, propensity: Tensor, each: Tensor) -> Tensor:
         """The prediction, from what `each_candidate` gave for these rows."""
-        weights, effect_weights, constants = self.mixes
-        outcomes = (each * weights[:, None, None]).sum(3)
+        outcomes = (each * self.mixes.weights[:, None, None]).sum(3)
         if self.trees is not None:
             outcomes = outcomes + self.trees.share[:, None, None] * self.trees.predict(x)
-        effects = (effects_of(each.mT).mT * effect_weights[:, None]).sum(3) + constants[:, None]
-        changes = effects - effects_of(outcomes)
+        changes = self.mixes.effects(each, propensity) - effects_of(outcomes)
         return self.task.outcome.bounded(with_effects(outcomes, changes, propensity))
 
     def take(self, folds: slice) -> Blend:
@@ -261,7 +317,9 @@ class Blend(Fitted):
             "Weight in the outcome": [*weights, 0.0],
             "Weight in the effect": [*effect_weights, max(1 - effect_weights.sum(), 0)],
         }
+        if self.mixes.information[0].any():
+            table["Weight where an arm is rare"] = [*self.mixes.rare_weights[0].numpy().mean(0), 0.0]
         blend = pd.DataFrame(table)
         if self.trees is not None:
-            blend.loc[len(blend)] = "trees, on top", float(self.trees.share[0]), 0.0
+            blend.loc[len(blend)] = ["trees, on top", float(self.trees.share[0]), *[0.0] * (len(table) - 2)]
         return {"blend": blend}

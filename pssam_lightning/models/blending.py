@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
+from torch import Tensor
 
 from pssam_lightning.core.types import Flags, Floats, Ints
 
@@ -93,6 +94,12 @@ def effect_mix(
     variation = information @ (mix[:-1] @ varying) ** 2 / information.sum()
     mean = shrunk_mean(means[0] + trust * gap, noise, variation)
     return mix[:-1], float(mean - means @ mix[:-1])
+
+
+def information(propensity: Tensor) -> Tensor:
+    """[..., arm - 1]: what a row tells of each effect, 1 / (1/p_0 + 1/p_a). With two arms it is p (1 - p)."""
+    inverse = 1 / propensity
+    return 1 / (inverse[..., 1:] + inverse[..., :1])
 
 
 def shrunk_mean(mean: float, variance: float, variation: float) -> float:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pssam_lightning.models import blending
 from pssam_lightning.models.auto import Blend
 from pssam_lightning.models.base import Fitted, effects_of
 
@@ -23,8 +24,7 @@ def jackknife(effects: Tensor) -> Tensor:
 
 def information(propensity: Tensor) -> Tensor:
     """[row, arm - 1]: how much a row tells of each effect. With two arms it is p (1 - p)."""
-    inverse = 1 / propensity.clamp(LEAST_CHANCE / (propensity.shape[1] - 1))
-    return 1 / (inverse[:, 1:] + inverse[:, :1])
+    return blending.information(propensity.clamp(LEAST_CHANCE / (propensity.shape[1] - 1)))
 
 
 @dataclass(frozen=True)

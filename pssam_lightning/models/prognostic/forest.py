@@ -30,7 +30,9 @@ class ForestLearner(Learner):
     def fit(self, folds: Sequence[Fold], runner: Runner, start: Fitted | None = None) -> Fitted:
         settings, outcome = self.settings, self.task.outcome
         standardise = settings.standardise and outcome.has_noise
-        scalings = [outcome.scaling(*fold.labels(), fold.weight) if standardise else Scaling() for fold in folds]
+        scalings = [
+            outcome.scaling(*fold.labels(), fold.weight) if standardise else Scaling() for fold in folds
+        ]
         trees = []
         for index, (fold, scaling) in enumerate(zip(folds, scalings, strict=True)):
             rows, rng = fold.training(), fold.rng("forest")

@@ -48,7 +48,9 @@ class OutcomeModule(SupervisedModule):
     def learn(self, folds: Sequence[Fold]) -> None:
         super().learn(folds)
         outcome, standardise = self.task.outcome, self.settings.standardise
-        scalings = [outcome.scaling(*fold.labels(), fold.weight) if standardise else Scaling() for fold in folds]
+        scalings = [
+            outcome.scaling(*fold.labels(), fold.weight) if standardise else Scaling() for fold in folds
+        ]
         scaling = torch.tensor(scalings, dtype=torch.float64).T.unsqueeze(2)
         self.network.centre[:, 0], self.network.scale[:, 0] = scaling[:2]
         self.offset[:], self.caps[:] = scaling[0], scaling[2:]
