@@ -12,7 +12,7 @@ from pssam_lightning.errors import DivergedError, InputError
 from pssam_lightning.models.network import NetworkLearner
 from pssam_lightning.nn import module as batching
 from pssam_lightning.nn.runner import Runner
-from pssam_lightning.settings import MODELS, Augment, Matching, Propensity, Report, TARNet, Trainer
+from pssam_lightning.settings import MODELS, Augment, Matching, Propensity, Report, Settings, TARNet, Trainer
 from pssam_lightning.settings.models import Auto, model_settings
 
 
@@ -47,7 +47,7 @@ def test_every_model_removes_the_confounding(cohort, table, quick, name, binary)
         ("dcn_pd", {"label_from": "matched", "reuse": True, "resume": False}),
     ],
 )
-def test_a_held_out_outcome_has_no_influence_on_its_member(table, quick, name, options):
+def test_without_selection_a_held_out_outcome_has_no_influence_on_its_fold_model(table, quick, name, options):
     settings = quick(Augment(**{"labeller": "self", "steps": 10} | options), model=small(name, select=False))
     data = table()
     replicate = data.replicate(1, 0)
@@ -59,6 +59,45 @@ def test_a_held_out_outcome_has_no_influence_on_its_member(table, quick, name, o
         assert torch.equal(tensor[1], after.model.outcome.state()[key][1]), key
     np.testing.assert_array_equal(before.outcomes[held], after.outcomes[held])
     assert np.abs(before.outcomes - after.outcomes)[~held].mean() > 1
+
+
+@pytest.fixture(scope="module")
+def default_fit(table):
+    """The default settings' fit, and a function that fits again with something added to the outcomes."""
+    data = table(600)
+    replicate, settings = data.replicate(1, 0), Settings(trainer=Trainer("cpu"))
+
+    def fit(added):
+        changed = replace(replicate, train=replace(replicate.train, y=replicate.train.y + added))
+        (fitted,) = pipeline.fit_stack([changed], data.study, settings, Runner())
+        return fitted
+
+    return fit(0), fit
+
+
+def test_by_default_a_fold_model_does_not_learn_a_pattern_in_its_held_out_outcomes(default_fit):
+    before, fit = default_fit
+    held, north = before.folds == 1, (before.replicate.train.covariates.site == "north").to_numpy()
+    change = (fit(4 * (held & north)).outcomes - before.outcomes).mean(1)
+    own, others = (change[rows & north].mean() - change[rows & ~north].mean() for rows in (held, ~held))
+    assert others > 0.5  # a quarter of their training rows have it, so they should learn about 1
+    assert abs(own) < others / 2  # a little comes through the choice of stopping steps
+
+
+def test_what_selection_passes_from_a_folds_outcomes_to_its_effect_cancels_in_its_scores(default_fit):
+    before, fit = default_fit
+    rows, held = before.replicate.train, before.folds == 1
+    added = 2 * (held & (rows.t == 1))
+    after = fit(added)
+    # The mean effect is set on all five folds' rows, so a fifth of the change reaches each of them.
+    assert np.diff(after.outcomes - before.outcomes)[held].mean() < 2 / 5 + 0.15
+
+    t, y, p = rows.t[held], (rows.y + added)[held], before.propensity[held, 1]
+    honest, selected = (
+        mu1 - mu0 + t * (y - mu1) / p - (1 - t) * (y - mu0) / (1 - p)  # AIPW
+        for mu0, mu1 in (before.outcomes[held].T, after.outcomes[held].T)
+    )
+    assert abs(selected.mean() - honest.mean()) < 0.5 * honest.std() / np.sqrt(held.sum())
 
 
 def test_one_seed_gives_one_result(table, quick):
