@@ -214,7 +214,7 @@ class BlendLearner(Learner):
             blend.mixes.constants[place, arm - 1] = constant
 
     def restore(self, state: State) -> Blend:
-        features, mixes = state.get("features"), Mixes.restore(state)
+        features, mixes = state.get("features"), Mixes(*(state[name] for name in Mixes._fields))
         fitted = {
             label: learner.restore(own)
             for label, learner in self.candidates(features).items()
@@ -228,9 +228,7 @@ class Mixes(NamedTuple):
     effect_weights: Tensor  # [fold, arm - 1, candidate]; what they lack of 1 is a constant effect's
     constants: Tensor  # [fold, arm - 1]: added to each effect
     rare_weights: Tensor  # [fold, arm - 1, candidate]: of the effect where an arm is rare
-    information: (
-        Tensor  # [fold, arm - 1]: its overlap-weighted mean, so that of the rows that the R-loss judged
-    )
+    information: Tensor  # [fold, arm - 1]: the mean of the rows that the R-loss judged, by overlap weights
 
     @classmethod
     def alike(cls, weights: Tensor, effect_weights: Tensor, constants: Tensor) -> Mixes:
@@ -238,12 +236,6 @@ class Mixes(NamedTuple):
         return cls(
             weights, effect_weights, constants, torch.zeros_like(effect_weights), torch.zeros_like(constants)
         )
-
-    @classmethod
-    def restore(cls, state: State) -> Mixes:
-        if "rare_weights" not in state:  # saved by release 0.2 or earlier
-            return cls.alike(state["weights"], state["effect_weights"], state["constants"])
-        return cls(*(state[name] for name in cls._fields))
 
     def effects(self, each: Tensor, propensity: Tensor) -> Tensor:
         """[fold, row, arm - 1], from the candidates' outcomes.

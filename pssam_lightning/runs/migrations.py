@@ -51,9 +51,15 @@ def _from_1(content: Content) -> Content:
 
 
 def _from_2(content: Content) -> Content:
-    """Format 2 kept the features in the order of the table's columns."""
+    """Format 2 kept the features in the order of the table's columns, and one mix of effects for every row."""
     for model in content["models"]:
         model["encoding"]["order"] = list(range(len(model["encoding"]["columns"])))
+        state = model["outcome"] or {}
+        for key, tensor in list(state.items()):
+            if key.rpartition("/")[2] == "effect_weights":
+                blend = key.removesuffix("effect_weights")
+                state[f"{blend}rare_weights"] = tensor.new_zeros(tensor.shape)
+                state[f"{blend}information"] = tensor.new_zeros(tensor.shape[:2])
     return content
 
 
