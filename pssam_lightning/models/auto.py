@@ -35,6 +35,7 @@ from pssam_lightning.models.blending import (
     STRETCH,
     TIMED,
     TREES,
+    Prior,
     effect_mix,
     information,
     outcome_weights,
@@ -241,7 +242,7 @@ class Mixes(NamedTuple):
         """[fold, row, arm - 1], from the candidates' outcomes.
 
         The R-loss weighs a row by its information h (Nie and Wager, 2021), so it says nothing of rows whose h
-        is near 0. A row takes its mix for the share min(1, h / H), where H is that of the rows that it judged.
+        is near 0. A row takes its mix for the share min(1, h / H), where H is that of the rows judged.
         """
         candidates, told, usual = effects_of(each.mT).mT, information(propensity), self.information[:, None]
         judged = (candidates * self.effect_weights[:, None]).sum(3) + self.constants[:, None]

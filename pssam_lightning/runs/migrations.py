@@ -51,7 +51,7 @@ def _from_1(content: Content) -> Content:
 
 
 def _from_2(content: Content) -> Content:
-    """Format 2 kept the features in the order of the table's columns, and one mix of effects for every row."""
+    """Format 2 kept the features in the order of the table's columns, and had one mix of effects."""
     for model in content["models"]:
         model["encoding"]["order"] = list(range(len(model["encoding"]["columns"])))
         state = model["outcome"] or {}

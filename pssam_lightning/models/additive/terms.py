@@ -104,7 +104,7 @@ class AdditiveFit:
     def fit(self, y: Floats, real: Floats, logistic: bool) -> None:
         """`real` is the weight without the synthetic rows, whose labels have no noise."""
         noise, rows, weighed = np.ones(len(y), np.float32), real.sum(1), 0
-        units = np.array(list(map(unit_weight, real, y)), np.float32)
+        units = np.array(list(map(unit_weight, real, y, strict=True)), np.float32)
         ridge = RIDGE * units[:, None, None] * np.eye(self.fixed.shape[2], dtype=np.float32)
         free = np.arange(1 if logistic else len(self.factors))  # an arm without events has no finite log odds
         ridge[:, free, free] = 1e-6
