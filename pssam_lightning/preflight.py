@@ -14,9 +14,10 @@ from pssam_lightning.augment.matching import exact_groups
 from pssam_lightning.core.study import Study
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
+from pssam_lightning.inference.classic import obstacle
 from pssam_lightning.nn.modules.custom import CustomNetwork
 from pssam_lightning.settings import Settings
-from pssam_lightning.settings.models import Custom, ModelSettings, OwnLearner
+from pssam_lightning.settings.models import Classic, Custom, ModelSettings, OwnLearner
 from pssam_lightning.settings.plugins import short_name
 
 
@@ -56,6 +57,10 @@ def _check_model(model: ModelSettings, replicate: Replicate, study: Study) -> No
         raise InputError(
             f"The model {model.name} is defined for two arms, and {study.treatment} has {len(study.arms)}. "
             "Choose another model, or two arms with dataset.treated and dataset.control."
+        )
+    if isinstance(model, Classic) and (reason := obstacle(replicate.train, study.kind)):
+        raise InputError(
+            f"The model classic can't be fitted: {reason}. Name fewer covariates, or choose model=auto."
         )
     if isinstance(model, Custom):
         CustomNetwork(1, study.task(replicate.encoding.layout), model)

@@ -21,7 +21,7 @@ def small(name, **changes):
         return Auto(candidates={"net": TARNet(steps=40, inputs="steps"), "paths": "pursuit"}, **changes)
     if name == "offset":
         return model_settings({"name": name, "steps": 100, **changes})
-    if name in ("pursuit", "additive"):
+    if name in ("pursuit", "additive", "classic"):
         return MODELS[name]()
     return MODELS[name](steps=100 if "dcn" in name else 50, **changes)
 

@@ -36,7 +36,8 @@ class Survival:
     def _other(self) -> CrossFit:
         outcome = replace(self.outcome, measure="rmst" if self.outcome.is_risk else "risk")
         curves = self.curves
-        predictions = outcome.value(curves.predicted), outcome.value(curves.each_fold)
+        each_fold = None if curves.each_fold is None else outcome.value(curves.each_fold)
+        predictions = outcome.value(curves.predicted), each_fold
         sample = replace(self.crossfit.sample, y=curves.pseudo.of(outcome))
         return self.crossfit.with_outcomes(*predictions, sample=sample, outcome=outcome)
 
@@ -79,11 +80,13 @@ class Survival:
         last, curves = self.measure("risk"), self.curves
         if step == len(self.outcome.grid) - 1:
             return last
-        assert last.each_fold is not None
-        outcomes, each_fold = (
-            risks[..., step] + share * (final - risks[..., -1])
-            for risks, final in ((curves.predicted, last.outcomes), (curves.each_fold, last.each_fold))
-        )
+
+        def phased(risks: Floats, final: Floats) -> Floats:
+            return risks[..., step] + share * (final - risks[..., -1])
+
+        outcomes, each_fold = phased(curves.predicted, last.outcomes), None
+        if curves.each_fold is not None and last.each_fold is not None:
+            each_fold = phased(curves.each_fold, last.each_fold)
         sample = replace(last.sample, y=curves.pseudo.risks[:, step].astype(float))
         return last.with_outcomes(outcomes, each_fold, sample=sample)
 

@@ -27,7 +27,7 @@ class Curves:
 
     predicted: Floats  # [row, arm, time of the grid]: the hazard model's risks
     pseudo: PseudoOutcomes
-    each_fold: Floats  # [fold, row, arm, time], of the `scan_rows`
+    each_fold: Floats | None = None  # [fold, row, arm, time], of the `scan_rows`; None if no folds made them
 
 
 @dataclass(frozen=True)

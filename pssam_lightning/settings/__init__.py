@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 from pssam_lightning.errors import InputError
-from pssam_lightning.settings.models import MODELS, Auto, ModelSettings, TARNet, model_settings
+from pssam_lightning.settings.models import MODELS, Auto, Classic, ModelSettings, TARNet, model_settings
 from pssam_lightning.settings.section import Section, option
 from pssam_lightning.settings.stages import AUGMENTS, FRESH, Augment, Matching, Propensity
 
@@ -125,6 +125,16 @@ class Settings(Section):
             )
         if self.folds == 1 and (self.report.projection or self.policy != Policy()):
             raise InputError("A projection or a rule needs cross-fitting. Set folds to 2 or more.")
+        if self.folds == 1 and self.is_classic:
+            raise InputError(
+                "model=classic needs folds for the rows' effects, though its average effects don't depend on "
+                "them. Set folds to 2 or more."
+            )
+
+    @property
+    def is_classic(self) -> bool:
+        """Whether the classic doubly robust estimates are the run's own, and no mere comparison."""
+        return isinstance(self.model, Classic)
 
     @property
     def labeller(self) -> ModelSettings:
@@ -137,9 +147,11 @@ class Settings(Section):
 
     @property
     def learns_from_synthetic(self) -> bool:
-        """`auto` would learn nothing from its own labels, so it keeps its fit to the real rows."""
+        """`auto` and `classic` would learn nothing from their own labels, so they keep to the real rows."""
         augment = self.augment
         plain = augment.label_from == "all" and not augment.reuse
+        if self.is_classic:
+            return augment.active and not (plain and self.labeller == self.model)
         return augment.active and not (plain and augment.labeller == self.model.name == Auto.name)
 
     @property

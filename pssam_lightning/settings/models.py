@@ -176,6 +176,15 @@ class Additive(ModelSettings):
     features: int = option(100, 1, 1000)  # a wider table is screened to this many
 
 
+@dataclass
+class Classic(ModelSettings):
+    """Main-effects models, for a plan fixed in advance. It also replaces the estimator, and has no keys."""
+
+    phrase: ClassVar[str] = "a main-effects regression in each arm"
+    taught: ClassVar[bool] = False  # it is chosen for being the textbook's
+    name: str = "classic"
+
+
 def _values(settings: ModelSettings) -> dict[str, Any]:
     return {entry.name: getattr(settings, entry.name) for entry in fields(settings)}
 
