@@ -15,6 +15,7 @@ from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.inference.balance import pooled_sd, treated_sd
 from pssam_lightning.inference.basis import Basis, find_bases
+from pssam_lightning.inference.classic import ClassicFit, fit_classic, is_cheap, obstacle
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.overlap import Overlap, judge_overlap
 from pssam_lightning.inference.support import Support
@@ -53,10 +54,24 @@ class Fit:
         return Support(real, self.propensity, basis=bases.whole, overlap=overlap)
 
     @cached_property
+    def classic(self) -> ClassicFit | None:
+        """None without an outcome, and where it can't be fitted or is too slow for a comparison."""
+        real, outcome = self.replicate.train, self.model.task.outcome
+        if self.outcomes is None or obstacle(real, outcome):
+            return None
+        return (
+            fit_classic(real, outcome, self.folds)
+            if self.model.settings.is_classic or is_cheap(real)
+            else None
+        )
+
+    @cached_property
     def crossfit(self) -> CrossFit | None:
         """None without an outcome or without cross-fitting."""
         if self.outcomes is None or self.folds is None:
             return None
+        if self.model.settings.is_classic:
+            return self.classic
         support = self._overlap_alone
         predictions = self.outcomes, self.folds, self.model.task.outcome, self.observation, self.each_fold
         return CrossFit(
@@ -67,7 +82,7 @@ class Fit:
     def unaugmented_crossfit(self) -> CrossFit | None:
         if self.crossfit is None or self.unaugmented is None:
             return None
-        if self.unaugmented is self.outcomes:
+        if self.unaugmented is self.outcomes or self.model.settings.is_classic:
             return self.crossfit
         return self.crossfit.with_outcomes(self.unaugmented, self.each_fold_unaugmented)
 
@@ -77,12 +92,16 @@ class Fit:
         outcome = self.model.task.outcome
         if self.crossfit is None or self.curves is None or not isinstance(outcome, TimeToEvent):
             return None
+        if isinstance(self.crossfit, ClassicFit) and (hazards := self.crossfit.hazards):
+            return Survival(self.crossfit, outcome, Curves(*hazards.curves(self.crossfit.sample)))
         return Survival(self.crossfit, outcome, self.curves)
 
     @cached_property
     def targeting(self) -> dict[int, Targeting]:
         """By arm, against the control. Empty without cross-fitting."""
         crossfit, sign = self.crossfit, self.model.settings.report.sign
+        if isinstance(crossfit, ClassicFit) and self.outcomes is not None:  # ranks must be out of fold
+            crossfit = crossfit.out_of_fold(self.outcomes, self.each_fold)
         return {arm: Targeting(crossfit, arm, sign) for arm in range(1, crossfit.arms)} if crossfit else {}
 
     @cached_property
