@@ -23,6 +23,7 @@ from pssam_lightning.inference.simultaneous import simultaneous_level
 from pssam_lightning.inference.support import Support
 from pssam_lightning.inference.variance import Estimate, normal_interval
 
+CLASSIC = "Classic doubly robust"
 MEASURES = {"treated": "{} if treated", "control": "{} if not treated", "ratio": "{} ratio"}
 
 
@@ -87,6 +88,10 @@ def estimates_table(fit: Fit, crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
         robust = {"Doubly robust, with augmentation": crossfit}
         if plain := fit.unaugmented_crossfit:
             robust = {"Doubly robust, no augmentation": plain} | robust
+    if fit.model.settings.is_classic:
+        robust = {CLASSIC: crossfit}
+    elif fit.classic:
+        robust = {CLASSIC: fit.classic, **robust}
 
     rows, (low, high) = [], crossfit.outcome.limits
     crude = MethodEstimate("Crude", "Unadjusted difference", crude_effect(real, crossfit.outcome, arm))
@@ -139,20 +144,20 @@ def contrasts_table(study: Study, crossfit: CrossFit) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def in_sample_table(support: Support, outcome: Outcome, outcomes: Floats, arm: int = 1) -> pd.DataFrame:
-    """Without cross-fitting there are only the crude difference and the model's mean prediction."""
+def in_sample_table(fit: Fit, outcomes: Floats, arm: int = 1) -> pd.DataFrame:
+    """Without cross-fitting there are no intervals, and the model gives only its mean prediction."""
+    support, outcome = fit.support, fit.model.task.outcome
     real, predicted = support.sample, outcomes[:, arm].astype(float) - outcomes[:, 0]
-    crude = crude_effect(real, outcome, arm).value
-    return pd.DataFrame(
-        {"effect": effect, "method": method, "estimand": estimand, "value": value}
-        | {"rows_dropped": 0, "supported": support.allows(effect), "final": estimand == effect}
-        for effect in support.estimands
-        for method, estimand, value in (
-            ("Crude", "Unadjusted difference", crude),
-            (
-                "Model's mean prediction",
-                effect,
-                np.average(predicted, weights=support.population_weights(effect)[0]),
-            ),
-        )
-    )
+    crude, rows = crude_effect(real, outcome, arm).value, []
+    for effect in support.estimands:
+        found = [("Crude", "Unadjusted difference", crude)]
+        if fit.classic:
+            found.append((CLASSIC, effect, fit.classic.effect(effect, arm).value))
+        mean = np.average(predicted, weights=support.population_weights(effect)[0])
+        found.append(("Model's mean prediction", effect, mean))
+        rows += [
+            {"effect": effect, "method": method, "estimand": estimand, "value": value}
+            | {"rows_dropped": 0, "supported": support.allows(effect), "final": method == found[-1][0]}
+            for method, estimand, value in found
+        ]
+    return pd.DataFrame(rows)

@@ -202,7 +202,7 @@ def _contrast(result: Result, units: Units, arm: int) -> Contrast:
         if names := result.settings.report.projection:
             tables["projection"] = projection_table(fit, names, arm)
     elif fit.outcomes is not None:
-        table = tables["estimates"] = estimates.in_sample_table(fit.support, study.kind, fit.outcomes, arm)
+        table = tables["estimates"] = estimates.in_sample_table(fit, fit.outcomes, arm)
         finding = answer.in_sample_finding(study, fit.support, table.value[table.final].iloc[0], units, arm)
     else:
         finding = answer.balance_finding(study, balanced, arm)

@@ -12,6 +12,7 @@ from pssam_lightning.analysis.wording import listing, percent, plural
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import COMPETING, TimeToEvent
 from pssam_lightning.inference.censoring import LEAST_FOLLOWED
+from pssam_lightning.inference.classic import PER_COLUMN, ClassicFit, obstacle
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.inference.support import Support
 from pssam_lightning.settings import Matching
@@ -57,14 +58,17 @@ def paragraph(result: Result, support: Support) -> str:
             "Missing covariates were imputed by the mean with an indicator, or given their own level."
         )
     parts += _design(result)
-    parts.append(f"Propensity scores came from {_propensity(fit)}.")
+    purpose = " for the matched and balanced tables" if isinstance(support, ClassicFit) else ""
+    parts.append(f"Propensity scores{purpose} came from {_propensity(fit)}.")
     real = fit.replicate.train
     if real.known_propensity is None and (splits := settings.propensity_splits(*real.x.shape)) > 1:
         parts.append(f"Out-of-fold scores were averaged over {splits} random splits.")
     parts += [_matching(settings.matching), *_augmentation(fit)]
     parts.append(f"Balance was judged by standardised mean differences, over {smd_scale_name(support)}.")
     if study.outcome is not None:
-        parts += [f"Outcomes were modelled by {settings.model.describe()}.", *_estimation(fit, support)]
+        if not settings.is_classic:
+            parts.append(f"Outcomes were modelled by {settings.model.describe()}.")
+        parts += [*_estimation(fit, support), *_classic(fit)]
     parts += _variation(result) if fit.crossfit else []
     parts.append(f"The analysis used pssam-lightning {version(PACKAGES[0])} with seed {settings.seed}.")
     return " ".join(parts)
@@ -91,10 +95,11 @@ def _follow_up(study: Study, outcome: TimeToEvent, fit: Fit) -> list[str]:
             "restricted mean counts time after such an event as free of the event of interest."
         )
     measure = "risk at the horizon" if outcome.is_risk else "restricted mean survival time"
+    models = "Cox models" if fit.model.settings.is_classic else "blends of linear models and neural networks"
     parts.append(
         "We assumed that censoring was independent of the time and kind of event, given the covariates and "
         f"the arm. The hazards of each cause and of censoring were modelled over {len(outcome.grid)} "
-        "intervals by blends of linear models and neural networks. Each row's outcome was replaced by a "
+        f"intervals by {models}. Each row's outcome was replaced by a "
         f"doubly robust pseudo-outcome of the {measure}, with the chance of remaining uncensored taken as at "
         f"least {LEAST_FOLLOWED}."
     )
@@ -231,9 +236,13 @@ def _estimation(fit: Fit, support: Support) -> list[str]:
         f"{percent(support.clipped)} of rows; for the ATT, only above."
     )
     unsupported = [f"an {effect}" for effect in support.estimands if not support.overlaps(effect)]
+    if fit.model.settings.is_classic:
+        fitting = "every model fitted to all of them"
+    else:
+        fitting = f"{len(np.unique(fit.folds))}-fold cross-fitting"
     return [
         f"We estimated {effects} by augmented inverse probability weighting (doubly robust) on the real "
-        f"rows, with {len(np.unique(fit.folds))}-fold cross-fitting and 95% intervals from the "
+        f"rows, with {fitting} and 95% intervals from the "
         "influence function, with jackknife residuals and a t quantile for small samples.",
         *[BALANCING] * bool(support.basis and support.basis.width),
         *[clipping] * bool(low),
@@ -245,6 +254,43 @@ def _estimation(fit: Fit, support: Support) -> list[str]:
         if has_matched_estimate(support)
         else "For comparison we give crude and weighted (normalised weights) estimates.",
     ]
+
+
+def _classic(fit: Fit) -> list[str]:
+    real, outcome, settings = fit.replicate.train, fit.model.task.outcome, fit.model.settings
+    if fit.classic is None:
+        reason = obstacle(real, outcome) or "it would be slow on a table of this size"
+        return [f"There is no classic doubly robust estimate, since {reason}."]
+    models, rare = [], []
+    if real.known_propensity is None:
+        models.append(
+            f"a {'multinomial ' if fit.classic.arms > 2 else ''}logistic regression of the treatment"
+        )
+    if isinstance(outcome, TimeToEvent):
+        models.append("Cox models of each cause and of censoring in each arm")
+        rare += ["censoring", "competing events"] if outcome.competing else ["censoring"]
+    else:
+        models.append(
+            f"a {'linear' if outcome.has_noise else 'logistic'} regression of the outcome in each arm"
+        )
+    if not real.observed.all():
+        models.append("a logistic regression of missing outcomes in each arm")
+        rare.append("missing outcomes")
+    subject = "The doubly robust estimate"
+    if not settings.is_classic:
+        subject = "We also give a classic doubly robust estimate, which"
+    parts = [
+        f"{subject} used {listing(models)}, with main effects only and no penalty, and weights normalised "
+        "within each arm."
+    ]
+    if rare:
+        parts.append(
+            f"Its model of {' or '.join(rare)} would take no covariates in an arm with under {PER_COLUMN} "
+            "cases for each column."
+        )
+    if settings.is_classic:
+        parts.append(f"Each row's effect came from {settings.model.describe()}, over {settings.folds} folds.")
+    return parts
 
 
 def provenance(result: Result) -> dict[str, str]:

@@ -84,6 +84,8 @@ def _effects(fit: Fit, crossfit: CrossFit, study: Study) -> dict[str, float]:
                     estimates["hazard_ratio"] = ratio
             if plain and population != OVERLAP:
                 estimates[f"{key}_unaugmented"] = plain.effect(population, arm)
+            if fit.classic:
+                estimates[f"{key}_classic"] = fit.classic.effect(population, arm)
             for name, estimate in estimates.items():
                 metrics |= _flat(arm_key(name, study, arm), estimate)
             metrics[f"{arm_key(key, study, arm)}_p"] = scores.p_value(arm)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from pssam_lightning.analysis.balance import Balance
 from pssam_lightning.analysis.benefit import Benefit
+from pssam_lightning.analysis.estimates import CLASSIC
 from pssam_lightning.analysis.wording import Units, gap, listing, number, p_value, percent, plural
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
@@ -72,6 +73,9 @@ def comparison(
         f"The crude difference in the {measure} was {effect(crude)}, and the adjusted difference ({name}) "
         f"was {effect(lead, f'; {p_value(lead.p)}')}.",
     ]
+    classic = table[(table.method == CLASSIC) & (table.effect == support.lead) & ~table.final]
+    if len(classic):
+        parts.append(f"The classic doubly robust estimate of it was {effect(classic.iloc[0])}.")
     if (ratio := _ratio(study, support.lead, tables)) is not None:
         limits = f"95% CI {number(ratio.low, 0.1)} to {number(ratio.high, 0.1)}"
         parts.append(f"The adjusted {measure} ratio was {number(ratio.value, 0.1)} ({limits}).")

@@ -36,12 +36,12 @@ def test_the_sentence_has_the_labels_the_unit_and_the_final_estimate(findings):
 
 def test_every_method_but_the_crude_one_finds_the_effect():
     estimates = analyse(finished()).tables["estimates"]
-    assert estimates.effect.tolist() == ["ATE"] * 5 + ["ATT"] * 5
-    assert ((estimates.value - 2).abs() < 2.5 * estimates.se).tolist() == [False, *[True] * 4] * 2
+    assert estimates.effect.tolist() == ["ATE"] * 6 + ["ATT"] * 6
+    assert ((estimates.value - 2).abs() < 2.5 * estimates.se).tolist() == [False, *[True] * 5] * 2
 
 
 def test_each_outcome_model_has_its_own_estimate(findings):
-    assert findings.tables["estimates"].value[3] != findings.tables["estimates"].value[4]
+    assert findings.tables["estimates"].value[4] != findings.tables["estimates"].value[5]
 
 
 def test_synthetic_rows_move_no_estimate(result, findings):

@@ -123,7 +123,7 @@ def test_in_a_browser_names_stay_text_and_a_chart_can_be_saved(visit, hostile, w
     assert tab.locator("figure").count() == len(hostile[1])
     methods = tab.locator("#figure-estimates text", has_text="Doubly")
     weights = methods.evaluate_all("texts => texts.map(text => getComputedStyle(text).fontWeight)")
-    assert weights == ["400", "700", "400", "400"]  # the ATE with augmentation, and not the ATT as well
+    assert weights == ["400", "400", "700", "400", "400", "400"]  # the ATE with augmentation, and no other
     with tab.expect_download() as saving:
         tab.click("#figure-estimates a")
     assert saving.value.suggested_filename == "estimates.svg"

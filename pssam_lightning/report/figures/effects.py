@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from pssam_lightning.analysis.benefit import Grouping
+from pssam_lightning.analysis.estimates import CLASSIC
 from pssam_lightning.analysis.findings import Contrast, Findings
 from pssam_lightning.analysis.wording import gap, p_value
 from pssam_lightning.inference.balance import BALANCED
@@ -52,13 +53,16 @@ def estimates(findings: Findings, contrast: Contrast) -> Iterator[Chart]:
         groups.append(LineGroup(heading + ". The data don't support it" * (not supported), lines, supported))
     note = "The crude difference adjusts for nothing."
     if "low" in table:
-        note += " Weighting relies on the propensity model and on balance."
+        note += " Weighting relies on the propensity model"
+        note += "." if findings.settings.is_classic else " and on balance."
         note += " Matching is corrected by the outcome model for what still differs between partners." * (
             "Matched" in set(table.method)
         )
         note += (
             " Doubly robust estimates need either model to be right. Every estimate counts real rows only."
         )
+    if CLASSIC in set(table.method):
+        note += " The classic estimate's models have main effects only, so they miss any curve or product."
     yield from _forests(
         findings, groups, "Method", contrast.arm, "estimates", "estimates", "The effect by each method", note
     )
