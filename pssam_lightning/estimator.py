@@ -16,7 +16,7 @@ lazy from matplotlib.figure import Figure
 
 from pssam_lightning import pipeline
 from pssam_lightning.analysis.findings import Findings, analyse, warnings_of
-from pssam_lightning.analysis.metrics import unsupported
+from pssam_lightning.analysis.metrics import lead_key, unsupported
 from pssam_lightning.analysis.policy import learn_rule
 from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
@@ -234,9 +234,13 @@ class EffectEstimator(_Method):
         self.model_ = self._run(X, y, treatment, settings, options).models[0]
         return self
 
-    def estimate(self, name: str) -> Estimate:
-        """Any of `metrics_` that has an interval, such as "ate", "risk_ratio" or "ate[LABEL]"."""
+    def estimate(self, name: str | None = None) -> Estimate:
+        """Any of `metrics_` that has an interval, such as "ate", "risk_ratio" or "ate[LABEL]".
+
+        Without a name it is the effect that leads the report, which `estimand` fixes in `fit`.
+        """
         check_is_fitted(self)
+        name = name or lead_key(self.metrics_)
         if f"{name}_se" not in self.metrics_:
             names = [key.removesuffix("_se") for key in self.metrics_ if key.endswith("_se")]
             raise AttributeError(f"This fit has no estimate {name!r}. It has: {', '.join(names) or 'none'}.")

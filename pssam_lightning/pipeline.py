@@ -11,7 +11,7 @@ import torch
 from pytorch_lightning.loggers import Logger
 
 from pssam_lightning.analysis.fitted_stack import FittedStack
-from pssam_lightning.analysis.results import Fit, Result
+from pssam_lightning.analysis.results import Learned, Result
 from pssam_lightning.analysis.scoring import scored
 from pssam_lightning.augment.matching import match_stack
 from pssam_lightning.augment.synthesis import generate, label_and_fit
@@ -19,6 +19,7 @@ from pssam_lightning.core.study import Study
 from pssam_lightning.data.datasets.module import CohortDataModule
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import DivergedError, OutOfMemory
+from pssam_lightning.models.directions import fit_directions
 from pssam_lightning.models.follow_up import fit_follow_up
 from pssam_lightning.models.held_out import fit_observation, fit_propensities
 from pssam_lightning.models.model import Model
@@ -43,12 +44,15 @@ def fit_stack(
         return FittedStack(settings, task, propensities, followed, matched)
     trained = label_and_fit(followed.folds, matched, propensities.model, settings, task, runner)
     observation = fit_observation(followed.folds, task, runner.stage("observation"))
-    return FittedStack(settings, task, propensities, followed, matched, trained, observation)
+    directions = None
+    if settings.folds > 1 and not settings.is_classic and replicates[0].train.may_be_confounded:
+        directions = fit_directions(followed.folds, task, runner.stage("directions"))
+    return FittedStack(settings, task, propensities, followed, matched, trained, observation, directions)
 
 
 def _fit_what_can_be(
     stack: Sequence[Replicate], study: Study, settings: Settings, runner: Runner, warnings: list[str]
-) -> list[Fit]:
+) -> list[Learned]:
     """A replicate that diverges is left out, and a stack that runs out of memory trains in halves."""
     saved = runner.checkpoints and runner.checkpoints / fingerprint(stack, study, settings)
     try:
@@ -80,6 +84,7 @@ def run(
 ) -> Result:
     """`checkpoints` is a folder to resume from and to save in. `root` is one for the user's callbacks."""
     data.setup("fit")
+    study = replace(data.study, estimand=data.estimand)
     numbers = data.numbers(settings.first_replicate, settings.replicates)
     replicates = (data.replicate(number, settings.seed) for number in numbers)
     first, models, scores, warnings = None, list[Model](), {}, list[str]()
@@ -87,19 +92,19 @@ def run(
         runner = Runner(settings.trainer, bars, logger, checkpoints, root, torch.get_num_threads())
         for stack in stacks(replicates, settings, runner.device):
             for replicate in stack:
-                check(replicate, data.study, settings)
+                check(replicate, study, settings)
             started = time.perf_counter()
-            fits = _fit_what_can_be(stack, data.study, settings, runner, warnings)
+            fits = _fit_what_can_be(stack, study, settings, runner, warnings)
             seconds = (time.perf_counter() - started) / max(len(fits), 1)
-            for fit, (model, metrics) in zip(fits, scored(fits, data.study), strict=True):
+            for learned, (fit, model, metrics) in zip(fits, scored(fits, study), strict=True):
                 first = first or fit
                 if not models or model.savable:  # no other would be used, and forests are large
                     models.append(model)
-                scores[fit.replicate.number] = metrics | {"fit_seconds": seconds}
+                scores[learned.replicate.number] = metrics | {"fit_seconds": seconds}
                 runner.stage("scores").advance(len(scores), len(numbers))
             runner = replace(runner, logger=None)  # one stack's loss curves are enough
     if first is None:
         raise DivergedError(f"{warnings[-1]} Try a lower rate.")
     table = pd.DataFrame(list(scores.values()), index=pd.Index(scores, name="replicate"))
     device = choose_device(settings.trainer).described
-    return Result(data.study, settings, first, tuple(models), table, tuple(warnings), device)
+    return Result(study, settings, first, tuple(models), table, tuple(warnings), device)

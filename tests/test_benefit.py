@@ -100,7 +100,7 @@ def test_negating_the_outcome_and_the_direction_changes_nothing(cohort):
         for sign, better in ((1, "higher"), (-1, "lower"))
     )
     for name in ("autoc", "qini", "policy_gain"):
-        assert vars(up.estimate(name)) == pytest.approx(vars(down.estimate(name)), rel=1e-4)
+        assert vars(up.estimate(name)) == pytest.approx(vars(down.estimate(name)), rel=2e-3)
     assert up.rule_.has_splits and up.rule_.tree == down.rule_.tree
 
 

@@ -46,7 +46,8 @@ def test_the_rows_effects_are_out_of_fold_least_squares_and_are_saved(cohort, cl
     real = fit.replicate.train
     z, rows = np.column_stack([np.ones(len(real)), real.x]), (fit.folds == 0) & (real.t == 1)
     expected = z @ np.linalg.lstsq(z[rows], real.y[rows])[0]
-    np.testing.assert_allclose(classic.effects_.y1[fit.folds == 1], expected[fit.folds == 1], atol=1e-5)
+    held_out, expected = (fit.folds == 1)[real.given_order], expected[real.given_order]
+    np.testing.assert_allclose(classic.effects_.y1[held_out], expected[held_out], atol=1e-5)
     np.testing.assert_array_equal(fit.targeting[1].crossfit.outcomes, fit.outcomes)
     classic.save(tmp_path / "model")
     np.testing.assert_array_equal(EffectEstimator.load(tmp_path / "model").predict(X), classic.predict(X))

@@ -30,6 +30,19 @@ def test_trees_learn_a_wave_in_both_blends_and_are_saved(tmp_path):
     )
 
 
+def test_a_step_in_a_ratio_of_skewed_columns_is_adjusted_for():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1500, 6))).add_prefix("x")
+    frame["before"] = rng.lognormal(0, 0.8, 1500)
+    frame["after"] = frame.before * rng.lognormal(0, 0.25, 1500)
+    confounder = 2.0 * (np.abs(np.log(frame.after / frame.before)) > 0.17).to_numpy() - 1
+    fitted = EffectEstimator().fit(
+        frame, rng.normal(confounder), treatment=rng.binomial(1, expit(confounder))
+    )
+    assert fitted.ate_.low < 0 < fitted.ate_.high < 0.35 and fitted.metrics_["ate_supported"]
+    assert fitted.metrics_["ate_classic"] > 0.7
+
+
 def quick(**options):
     return EffectEstimator("pursuit", "none", Propensity(steps=30, splits=1), **options)
 

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
-from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KernelDensity
-from sklearn.pipeline import make_pipeline
 
 from pssam_lightning import Balancer, EffectEstimator, pipeline
 from pssam_lightning.analysis.findings import analyse
@@ -108,12 +106,14 @@ def test_lost_outcomes_are_corrected_for_and_shown(cohort, tmp_path):
     assert export.balanced_table(kept.result_).outcome.isna().tolist() == list(lost)
 
 
-def test_the_chance_of_loss_makes_up_for_a_wrong_outcome_model(cohort):
-    X, y, t, effect = cohort(4000)
-    y = np.where(np.random.default_rng(2).random(4000) < expit(X.dose - 1), np.nan, y)
-    blind_to_dose = make_pipeline(ColumnTransformer([("others", "passthrough", [0, 2])]), LinearRegression())
-    estimate = fitted(X, y, t, blind_to_dose).ate_
-    assert abs(estimate.value - effect.mean()) < 0.12 < effect.mean() - effect[~np.isnan(y)].mean()
+def test_the_chance_of_loss_makes_up_for_a_wrong_outcome_model():
+    """Loss and the effect both follow a product, which neither the model nor the balanced features hold."""
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(4000, 2)), rng.binomial(1, 0.5, 4000)
+    effect = np.sign(x[:, 0] * x[:, 1])
+    y = np.where(rng.random(4000) < 0.4 + 0.25 * effect, np.nan, rng.normal((t - 0.5) * effect, 0.5))
+    assert abs(fitted(x, y, t).ate_.value - effect.mean()) < 0.15
+    assert fitted(x, y, t, missing_outcome="drop").ate_.value < effect.mean() - 0.3
 
 
 def test_in_a_trial_adjustment_narrows_the_interval():
@@ -204,7 +204,7 @@ def test_a_count_has_a_ratio_and_no_negative_or_absurd_prediction():
     y = rng.poisson(np.exp(x[:, 0] - 0.5) * (1 + t))
     estimator = fitted(x, y, t, settings={"augment": "copy"})
     ratio = estimator.estimate("mean_ratio")
-    assert abs(ratio.value - 2) < 3 * ratio.se < 0.5
+    assert 1.3 < ratio.low < 2 < ratio.high < 2.6
     assert estimator.predict_outcomes(x).min() == export.balanced_table(estimator.result_).outcome.min() == 0
     with pytest.warns(UserWarning, match="2 of these rows lie far outside .* row 2"):
         outcomes = estimator.predict_outcomes(np.array([[0, 0], [90, 0], [-90, 0]]))

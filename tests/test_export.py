@@ -10,6 +10,7 @@ from pssam_lightning.core.folds import split
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.matching import match
+from pssam_lightning.inference.support import Support
 from pssam_lightning.runs import export
 from pssam_lightning.runs.spreadsheet import write_csv
 from pssam_lightning.settings import Matching, Settings
@@ -34,7 +35,7 @@ def result_of(x, y, t, copies=1, focal=1, seed=0, **options):
         fold, 0, None, (matches,), matches.weight, np.full(100, 2.0), synthetic=made if copies else None
     )
     outcomes = None if y is None else np.tile([0.25, 1.0], (100, 1))
-    fit = Fit(replicate, None, None, chances, balanced, outcomes)
+    fit = Fit(replicate, None, None, chances, balanced, outcomes, support=Support(rows, chances))
     return Result(module.study, Settings(seed=seed), fit, (), pd.DataFrame())
 
 

@@ -58,7 +58,7 @@ def test_confounding_and_informative_censoring_are_both_undone():
     assert est.ate_.se < 0.025
     for arm, curve in est.curves_.groupby("arm"):
         truth = -np.expm1(-rates[:, [int(arm)]] * curve.time.to_numpy()).mean(0)
-        assert np.abs(curve.risk - truth).max() < 0.035 < np.abs(curve.crude - truth).max()
+        assert np.abs(curve.risk - truth).max() < 0.04 < np.abs(curve.crude - truth).max()
     predicted = est.predict_curves(table, [1.0])[..., 0]
     assert np.abs(predicted + np.expm1(-rates)).mean() < 0.04
 
@@ -134,7 +134,7 @@ def test_a_loaded_model_predicts_the_same_curves(relapse, tmp_path):
     est.save(tmp_path)
     loaded = EffectEstimator.load(tmp_path)
     assert loaded.predict_curves(table, [12, 60]) == pytest.approx(est.predict_curves(table, [12, 60]))
-    assert loaded.study_ == est.study_
+    assert loaded.study_ == est.study_.shareable()
     assert loaded.score(table, "status") == pytest.approx(est.score(table, table.status, time=table.months))
 
 

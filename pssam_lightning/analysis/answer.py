@@ -65,10 +65,14 @@ def _contrast(study: Study, arm: int) -> str:
 
 
 def _population(support: Support) -> str:
+    seen = ""
+    if support.unseen.any():
+        seen = f", without the {support.unseen.sum():,} in regions whose outcomes are not seen"
     return {
         ATE: f"averaged over all {len(support.sample):,} rows (the ATE)",
         ATT: f"averaged over the {np.count_nonzero(support.sample.t):,} treated rows (the ATT)",
-        OVERLAP: "averaged over rows that could have had either treatment (the overlap-weighted effect)",
+        OVERLAP: f"averaged over rows that could have had either treatment{seen} (the overlap-weighted "
+        "effect)",
     }[support.lead]
 
 

@@ -87,14 +87,15 @@ def _grouping(
 ) -> Grouping:
     """Unless `p` is given, the groups are tested for equal effects, if each has enough events."""
     scores, sample, arms = crossfit.scores(crossfit.lead), crossfit.sample, crossfit.arms
-    cells = (arms * groups + sample.t)[sample.observed]
-    seen = crossfit.outcome.events(sample)[sample.observed]
+    counted = sample.observed & ~(crossfit.unseen & (scores.weight == 0))
+    cells = (arms * groups + sample.t)[counted]
+    seen = crossfit.outcome.events(sample)[counted]
     sizes, events = (
         np.bincount(cells, y, arms * len(labels)).reshape(-1, arms)[:, [0, arm]] for y in (None, seen)
     )
     clusters = sizes
     if sample.cluster is not None:
-        drawn = np.unique(np.column_stack([cells, sample.cluster[sample.observed]]), axis=0)[:, 0]
+        drawn = np.unique(np.column_stack([cells, sample.cluster[counted]]), axis=0)[:, 0]
         clusters = np.bincount(drawn, minlength=arms * len(labels)).reshape(-1, arms)[:, [0, arm]]
     rows, parts = [], []
     for group in np.flatnonzero(

@@ -44,6 +44,6 @@ def _weight_square(crossfit: CrossFit, effect: str, arm: int) -> float:
     own = crossfit.weights(effect) / sample.weight * np.isin(sample.t, [0, arm])
     plain = float(np.average(own**2, weights=sample.weight))
     # The weights that a row would have in either arm. Their mean sum estimates the mean square too.
-    support = Support(sample, crossfit.propensity)
+    support = Support(sample, crossfit.propensity, overlap=crossfit.overlap)
     either = support.weights(effect) / sample.weight * own_arm(p, sample.t) * (1 / p[:, [0, arm]]).sum(1)
     return max(plain, 2 * float(np.average(either, weights=support.population_weights(effect)[0])) - plain)

@@ -17,7 +17,7 @@ from pssam_lightning.analysis.names import Names
 from pssam_lightning.analysis.projection import projection_table
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.rows import missing_table, rows_table
-from pssam_lightning.analysis.support import regions_table, support_warnings, verdict
+from pssam_lightning.analysis.support import regions_table, support_warnings, unseen_table, verdict
 from pssam_lightning.analysis.synthetic import Likeness, likeness
 from pssam_lightning.analysis.wording import Units
 from pssam_lightning.core.privacy import shareable, withheld
@@ -129,6 +129,7 @@ def analyse(result: Result) -> Findings:
             else {}
         ),
         "regions": regions_table(study, fit.replicate.encoding, fit.support),
+        "unseen": unseen_table(study, fit.replicate.encoding, fit.support),
         **(fit.survival.tables(study) if fit.survival else {}),
         **({"policy": result.rule.table()} if result.rule else {}),
         "rows": rows_table(study, fit.replicate),

@@ -34,7 +34,7 @@ def with_uncertainty(fit: Fit) -> Model:
         columns = np.column_stack([sample.x, expected, effect[rows]])
         misfit = Modifiers(columns, missed[rows], scores.weight[rows], sample.cluster).explained_variance()
         shared[arm - 1] += bias**2 + misfit
-    average = [scores.variance(arm) for arm in range(1, crossfit.arms)]
+    average = [scores.contrast(arm).se ** 2 for arm in range(1, crossfit.arms)]
     usual = information(torch.from_numpy(fit.propensity[rows])).mean(0)
     return replace(fit.model, uncertainty=Uncertainty(shared.tolist(), average, usual.tolist()))
 

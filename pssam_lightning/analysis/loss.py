@@ -26,7 +26,8 @@ def loss_scenarios(crossfit: CrossFit, arm: int = 1) -> pd.DataFrame:
     real, lost = crossfit.sample, ~crossfit.sample.observed
     if not lost[np.isin(real.t, [0, arm])].any():
         return pd.DataFrame()
-    weights = Support(real, crossfit.propensity).weights(crossfit.lead)  # as if none were lost
+    complete = Support(real, crossfit.propensity, overlap=crossfit.overlap)  # as if none were lost
+    weights = complete.weights(crossfit.lead)
     signs = ((real.t == arm) * 1.0 - (real.t == 0)) * lost
     shares = weights / np.bincount(real.t, weights)[real.t]
     expected, estimate = own_arm(crossfit.outcomes, real.t), crossfit.effect(crossfit.lead, arm)

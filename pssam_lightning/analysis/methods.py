@@ -24,9 +24,10 @@ EFFECTS = {
     OVERLAP: "the overlap-weighted effect",
 }
 BALANCING = (
-    "The weights were calibrated to balance the covariates, and any curve or product that the treatment or "
-    "the outcome followed, and the residuals were regressed on the same features, with a slope for each "
-    "treated arm along any gap from the population."
+    "The weights were calibrated toward balance of the covariates and of splines of them, and the residuals "
+    "were regressed on the same features. The outcome model was corrected by undersmoothed kernel regression "
+    "of its residuals, along directions learned out of fold. The intervals allow for some "
+    "remaining bias."
 )
 
 
@@ -68,7 +69,7 @@ def paragraph(result: Result, support: Support) -> str:
     if study.outcome is not None:
         if not settings.is_classic:
             parts.append(f"Outcomes were modelled by {settings.model.describe()}.")
-        parts += [*_estimation(fit, support), *_classic(fit)]
+        parts += [*fixed_in_advance(support), *_estimation(fit, support), *_classic(fit)]
     parts += _variation(result) if fit.crossfit else []
     parts.append(f"The analysis used pssam-lightning {version(PACKAGES[0])} with seed {settings.seed}.")
     return " ".join(parts)
@@ -224,18 +225,23 @@ def _augmentation(fit: Fit) -> list[str]:
     return parts
 
 
+def fixed_in_advance(support: Support) -> list[str]:
+    return [f"The primary estimand, fixed in advance, was {EFFECTS[support.fixed]}."] if support.fixed else []
+
+
 def _estimation(fit: Fit, support: Support) -> list[str]:
     if fit.folds is None:
         return [
             "There was no cross-fitting, so effects are means of in-sample predictions, without intervals."
         ]
     low, high = support.floors[1], 1 - support.floors[0]
-    effects = listing([EFFECTS[effect] for effect in support.estimands if support.overlaps(effect)])
+    estimated = [effect for effect in support.estimands if effect == support.lead or support.overlaps(effect)]
+    effects = listing([EFFECTS[effect] for effect in estimated])
     clipping = (
         f"For the ATE, propensities were clipped to between {low:.3g} and {high:.4g}, which affected "
         f"{percent(support.clipped)} of rows; for the ATT, only above."
     )
-    unsupported = [f"an {effect}" for effect in support.estimands if not support.overlaps(effect)]
+    unsupported = [f"an {effect}" for effect in (ATE, ATT) if not support.overlaps(effect)]
     if fit.model.settings.is_classic:
         fitting = "every model fitted to all of them"
     else:
@@ -244,8 +250,9 @@ def _estimation(fit: Fit, support: Support) -> list[str]:
         f"We estimated {effects} by augmented inverse probability weighting (doubly robust) on the real "
         f"rows, with {fitting} and 95% intervals from the "
         "influence function, with jackknife residuals and a t quantile for small samples.",
-        *[BALANCING] * bool(support.basis and support.basis.width),
+        *[BALANCING] * (bool(support.calibration) and support.sample.may_be_confounded),
         *[clipping] * bool(low),
+        *_unseen(fit, support),
         *[f"Overlap was too poor to support {' or '.join(unsupported)}."] * bool(unsupported),
         *["A check of the residuals found the estimates still confounded."] * bool(support.leftover),
         "For comparison we give crude, weighted (normalised weights) and matched estimates. The last "
@@ -253,6 +260,18 @@ def _estimation(fit: Fit, support: Support) -> list[str]:
         "Abadie and Imbens' bias correction and standard errors."
         if has_matched_estimate(support)
         else "For comparison we give crude and weighted (normalised weights) estimates.",
+    ]
+
+
+def _unseen(fit: Fit, support: Support) -> list[str]:
+    if not support.unseen.any():
+        return []
+    lacked = "follow-up to the horizon" if isinstance(fit.model.task.outcome, TimeToEvent) else "outcome"
+    return [
+        f"A search of the covariates found {plural(int(support.unseen.sum()), 'row')} "
+        f"({percent(support.unseen.mean())}) in regions where some arm had next to no {lacked}."
+        + " The overlap-weighted effect gives them no weight."
+        * support.overlaps(OVERLAP)
     ]
 
 

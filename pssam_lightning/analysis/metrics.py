@@ -20,12 +20,7 @@ from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.models.rule import Rule
 
 KEYS = {ATE: ("ate", ""), ATT: ("att", "att_"), OVERLAP: ("overlap_effect", "overlap_")}  # effect, means
-IN_ANY_POPULATION = (
-    "hazard_ratio",
-    "autoc",
-    "qini",
-    "policy_gain",
-)  # they take one in which the arms overlap
+IN_ANY_POPULATION = ("autoc", "qini", "policy_gain")  # they take one in which the arms overlap
 
 
 def fit_metrics(fit: Fit, study: Study, rule: Rule | None = None) -> dict[str, float]:
@@ -56,8 +51,16 @@ def arm_key(name: str, study: Study, arm: int) -> str:
     return name if len(study.arms) == 2 or name.endswith("_control") else f"{name}[{study.arms[arm]}]"
 
 
+def lead_key(metrics: Mapping[str, float]) -> str:
+    """Of the effect that leads, whose metrics stand first. Empty if there is none."""
+    effects = [effect for effect, _ in KEYS.values()]
+    return next((name for key in metrics if (name := key.partition("[")[0]) in effects), "")
+
+
 def unsupported(key: str, metrics: Mapping[str, float]) -> str:
     """What an estimate needs and the data don't support, such as "an ATE". Empty if they do."""
+    if key.startswith("hazard_ratio"):  # it is weighted as the leading effect is
+        key = lead_key(metrics)
     if key.startswith(IN_ANY_POPULATION):
         return "" if any(metrics.get(f"{effect}_supported") for effect, _ in KEYS.values()) else "any effect"
     population = ATT if key.startswith("att") else OVERLAP if key.startswith("overlap") else ATE

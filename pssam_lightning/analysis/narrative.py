@@ -88,7 +88,7 @@ def comparison(
             f"There was {found} that the effect varied between rows ({p_value(benefit.variation_p)})."
         )
         parts += _interactions([(one.name, one.p_value) for one in benefit.subgroups])
-    if "sensitivity" in tables and pd.notna((hidden := tables["sensitivity"].iloc[0]).e_value):
+    if support.allows(support.lead) and pd.notna((hidden := tables["sensitivity"].iloc[0]).e_value):
         parts += [
             f"The E-value was {number(hidden.e_value)} for the estimate and "
             f"{number(hidden.e_value_interval)} for its interval."

@@ -9,7 +9,7 @@ from scipy.linalg import qr
 
 from pssam_lightning.analysis.features import Features, named_covariates
 from pssam_lightning.analysis.results import Fit
-from pssam_lightning.core.types import Floats
+from pssam_lightning.core.types import Flags, Floats
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.errors import InputError
 from pssam_lightning.inference.projection import project
@@ -18,15 +18,23 @@ INTERCEPT = "(intercept)"
 ROWS_PER_TERM = 10
 
 
-def projection_design(replicate: Replicate, names: Sequence[str]) -> tuple[list[int], Floats]:
-    """The features, and their columns after one of ones. A category's first label is its reference."""
+def projection_design(
+    replicate: Replicate, names: Sequence[str], population: Flags | None = None
+) -> tuple[list[int], Floats]:
+    """The features, and their columns after one of ones. A category's first label is its reference.
+
+    A label that no row of the `population` has is left out.
+    """
     encoding, real, features = replicate.encoding, replicate.train, list[int]()
-    references = {block[0] for block in encoding.layout.categories}
+    x = real.x if population is None or population.all() else real.x[population]
+    constant = set() if x is real.x else set(np.flatnonzero(np.ptp(x, axis=0) == 0).tolist())
+    references = {min(set(block) - constant, default=block[0]) for block in encoding.layout.categories}
+    left_out = constant | references
     for name in named_covariates("report.projection", names, encoding.columns):
         span = encoding.spans[encoding.columns.index(name)]
         if not np.ptp(real.x[:, span], axis=0).any():
             raise InputError(f"report.projection names '{name}', which never varies. Leave it out.")
-        features += [feature for feature in range(span.start, span.stop) if feature not in references]
+        features += [feature for feature in range(span.start, span.stop) if feature not in left_out]
     clusters = len(real) if real.cluster is None else len(np.unique(real.cluster))
     if len(features) >= min(len(real) / ROWS_PER_TERM, clusters - 1):
         raise InputError(
@@ -45,10 +53,10 @@ def projection_table(fit: Fit, names: Sequence[str], arm: int) -> pd.DataFrame:
     """A slope is per unit of its covariate, and the intercept is the effect where every term is 0."""
     if (crossfit := fit.crossfit) is None:
         raise InputError("A projection needs cross-fitting, and this fit had folds=1. Fit with 2 or more.")
-    (features, design), units = projection_design(fit.replicate, names), Features.of(fit.replicate.encoding)
+    scores, units = crossfit.scores(crossfit.widest), Features.of(fit.replicate.encoding)
+    features, design = projection_design(fit.replicate, names, scores.weight > 0)
     terms = np.diag(np.append([1], 1 / units.scale[features]))
     terms[0, 1:] = -units.centre[features] / units.scale[features]
-    scores = crossfit.scores(crossfit.widest)
     found = project(scores, scores.against_control(arm), design, terms)
     table = pd.DataFrame([asdict(estimate) | {"p_value": p} for estimate, p in found])
     table.insert(0, "term", [INTERCEPT, *(units.names[feature] for feature in features)])

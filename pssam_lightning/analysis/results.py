@@ -1,5 +1,6 @@
 """What a run learned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,10 +15,9 @@ from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.data.replicate import Replicate
 from pssam_lightning.inference.balance import pooled_sd, treated_sd
-from pssam_lightning.inference.basis import Basis, find_bases
-from pssam_lightning.inference.classic import ClassicFit, fit_classic, is_cheap, obstacle
+from pssam_lightning.inference.classic import ClassicFit
+from pssam_lightning.inference.correction import Coordinates
 from pssam_lightning.inference.crossfit import CrossFit
-from pssam_lightning.inference.overlap import Overlap, judge_overlap
 from pssam_lightning.inference.support import Support
 from pssam_lightning.models.follow_up import Curves
 from pssam_lightning.models.model import Model
@@ -26,7 +26,7 @@ from pssam_lightning.settings import Settings
 
 
 @dataclass(frozen=True)
-class Fit:
+class Learned:
     """Everything learned from one replicate. Arrays have a row for each real training row."""
 
     replicate: Replicate
@@ -39,52 +39,19 @@ class Fit:
     observation: Floats | None = None  # the chance that the row's outcome is observed, if any is lost
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # what the model says of itself
     each_fold: Floats | None = None  # [fold, row, arm], of the `scan_rows`, from the final model
-    each_fold_unaugmented: Floats | None = None
     curves: Curves | None = None  # for a time to event
     taught: bool | None = None  # False if the model outdid the default labeller, and so took no labels
+    directions: Sequence[Coordinates] = ()  # of each fold; none where nothing confounds
 
-    @cached_property
-    def _overlap_alone(self) -> Support:
-        real = self.replicate.train
-        trial = real.known_propensity is not None
-        if trial and (real.observed.all() or self.outcomes is None):  # then nothing confounds
-            return Support(real, self.propensity, basis=Basis.of(real.x[:, :0]))
-        bases = find_bases(real, self.replicate.encoding.pooled_codes(real.covariates))
-        overlap = Overlap() if trial else judge_overlap(real, bases)
-        return Support(real, self.propensity, basis=bases.whole, overlap=overlap)
 
-    @cached_property
-    def classic(self) -> ClassicFit | None:
-        """None without an outcome, and where it can't be fitted or is too slow for a comparison."""
-        real, outcome = self.replicate.train, self.model.task.outcome
-        if self.outcomes is None or obstacle(real, outcome):
-            return None
-        return (
-            fit_classic(real, outcome, self.folds)
-            if self.model.settings.is_classic or is_cheap(real)
-            else None
-        )
+@dataclass(frozen=True, kw_only=True)
+class Fit(Learned):
+    """With the estimates that `estimation.estimated` makes of it."""
 
-    @cached_property
-    def crossfit(self) -> CrossFit | None:
-        """None without an outcome or without cross-fitting."""
-        if self.outcomes is None or self.folds is None:
-            return None
-        if self.model.settings.is_classic:
-            return self.classic
-        support = self._overlap_alone
-        predictions = self.outcomes, self.folds, self.model.task.outcome, self.observation, self.each_fold
-        return CrossFit(
-            support.sample, self.propensity, *predictions, basis=support.basis, overlap=support.overlap
-        )
-
-    @cached_property
-    def unaugmented_crossfit(self) -> CrossFit | None:
-        if self.crossfit is None or self.unaugmented is None:
-            return None
-        if self.unaugmented is self.outcomes or self.model.settings.is_classic:
-            return self.crossfit
-        return self.crossfit.with_outcomes(self.unaugmented, self.each_fold_unaugmented)
+    support: Support  # the `crossfit`, where there is one
+    crossfit: CrossFit | None = None  # None without an outcome or without cross-fitting
+    unaugmented_crossfit: CrossFit | None = None
+    classic: ClassicFit | None = None  # None where it can't be fitted, or is too slow for a comparison
 
     @cached_property
     def survival(self) -> Survival | None:
@@ -114,10 +81,6 @@ class Fit:
     def treated_sd(self) -> Floats:
         real = self.replicate.train
         return treated_sd(real.x, real.t, real.weight, self.replicate.encoding.layout.missing)
-
-    @property
-    def support(self) -> Support:
-        return self.crossfit or self._overlap_alone
 
     @property
     def notes(self) -> tuple[str, ...]:

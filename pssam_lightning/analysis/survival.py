@@ -16,10 +16,11 @@ from pssam_lightning.data.tables.limits import FEW_EVENTS, MIN_AT_RISK
 from pssam_lightning.inference.censoring import LEAST_FOLLOWED
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.incidence import Incidence, hazard_ratio
+from pssam_lightning.inference.scores import Scores
 from pssam_lightning.inference.variance import Estimate
 from pssam_lightning.models.follow_up import Curves
 
-UNFOLLOWED = 0.05  # the share of outcomes that may lie past all follow-up without a warning
+UNFOLLOWED = 0.05  # the share of an arm's outcomes that may lie past all follow-up without a warning
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,8 @@ class Survival:
     def _other(self) -> CrossFit:
         outcome = replace(self.outcome, measure="rmst" if self.outcome.is_risk else "risk")
         curves = self.curves
-        each_fold = None if curves.each_fold is None else outcome.value(curves.each_fold)
-        predictions = outcome.value(curves.predicted), each_fold
         sample = replace(self.crossfit.sample, y=curves.pseudo.of(outcome))
-        return self.crossfit.with_outcomes(*predictions, sample=sample, outcome=outcome)
+        return self.crossfit.with_outcomes(outcome.value(curves.predicted), sample=sample, outcome=outcome)
 
     @cached_property
     def hazard_ratios(self) -> dict[int, Estimate | None]:
@@ -75,26 +74,22 @@ class Survival:
             for effect, name, estimate in rows
         )
 
-    def _risk_at(self, step: int, share: float) -> CrossFit:
+    def _risk_at(self, step: int, share: float) -> Scores:
         """The final model's departure from the hazards is phased in, so that a curve ends at the estimate."""
         last, curves = self.measure("risk"), self.curves
-        if step == len(self.outcome.grid) - 1:
-            return last
-
-        def phased(risks: Floats, final: Floats) -> Floats:
-            return risks[..., step] + share * (final - risks[..., -1])
-
-        outcomes, each_fold = phased(curves.predicted, last.outcomes), None
-        if curves.each_fold is not None and last.each_fold is not None:
-            each_fold = phased(curves.each_fold, last.each_fold)
-        sample = replace(last.sample, y=curves.pseudo.risks[:, step].astype(float))
-        return last.with_outcomes(outcomes, each_fold, sample=sample)
+        outcomes = curves.predicted[..., step] + share * (last.outcomes - curves.predicted[..., -1])
+        y = (
+            last.sample.y
+            if step == len(self.outcome.grid) - 1
+            else curves.pseudo.risks[:, step].astype(float)
+        )
+        return last.scores_of_part(self.crossfit.lead, y, outcomes, share)
 
     def _risks(self) -> Floats:
         """[time, arm, 3]: each risk and its interval, in the population that leads."""
         reached, risks = self.curves.predicted.mean((0, 1), dtype=float), []
         for step, share in enumerate(reached / reached[-1]):
-            scores = self._risk_at(step, share).scores(self.crossfit.lead)
+            scores = self._risk_at(step, share)
             risks.append(
                 [(one.value, one.low, one.high) for one in map(scores.mean, range(self.crossfit.arms))]
             )
@@ -150,10 +145,13 @@ class Survival:
                     f"Few at risk: {staying[arm]:.0f} at the horizon {where}. The restricted mean can bear "
                     "that, but don't quote the risk at the horizon."
                 )
-        if (share := float(np.average(self.curves.pseudo.hidden, weights=sample.weight))) > UNFOLLOWED:
-            found.append(
-                f"Thin follow-up: an estimated {percent(share)} of rows outlast the time when under "
-                f"{LEAST_FOLLOWED:.0%} of rows like them are still followed. For those the estimate leans on "
-                "the hazard model, and its interval may be too narrow. Choose an earlier dataset.horizon."
-            )
+            own = sample.t == arm
+            share = float(np.average(self.curves.pseudo.hidden[own], weights=sample.weight[own]))
+            if share > UNFOLLOWED:
+                found.append(
+                    f"Thin follow-up: an estimated {percent(share)} of rows {where} outlast the time when "
+                    f"under {LEAST_FOLLOWED:.0%} of rows like them are still followed. For those the "
+                    "estimate leans on the hazard model, and its interval may be too narrow. Choose an "
+                    "earlier dataset.horizon."
+                )
         return found

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pssam_lightning.core.folds import deal_folds
+from pssam_lightning.core.privacy import RARE_LEVEL
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.study import Study
 from pssam_lightning.core.survival import TimeToEvent
@@ -46,7 +47,10 @@ def effect_score(
             raise InputError("score needs time=, or the follow-up time as a column of X.")
         times = column("time", kind.time if time is None else time)
         times = model.encoding.recodings.get(kind.time, Recoding()).numbers(times, False).column
-        values = _pseudo_outcomes(model, x, t, times, _places(outcome, kind.labels))
+        status = _places(outcome, kind.labels)
+        if RARE_LEVEL in kind.labels:  # a saved model doesn't keep a rare competing event's label
+            status[np.isnan(status) & (cells.read_groups(outcome) >= 0)] = kind.labels.index(RARE_LEVEL)
+        values = _pseudo_outcomes(model, x, t, times, status)
     elif classes := kind.classes:
         values = _places(outcome, classes)
         if classes[0] == f"not {classes[1]}":  # the event is one of several labels

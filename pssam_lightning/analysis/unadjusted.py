@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from pssam_lightning.analysis.methods import fixed_in_advance
 from pssam_lightning.analysis.results import Result
 from pssam_lightning.analysis.wording import listing
 from pssam_lightning.core.survival import TimeToEvent
@@ -32,6 +33,7 @@ def paragraph(result: Result) -> str:
         parts.append(f"Rows were weighted by the inverse of their known chances ({design.propensity}).")
     if design.weights:
         parts.append(f"Rows were weighted by {design.weights} throughout.")
+    parts += fixed_in_advance(result.first.support)
     if result.first.crossfit:
         parts.append("The 95% intervals came from the influence function, with a t quantile.")
         if design.cluster:

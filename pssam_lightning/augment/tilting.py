@@ -11,11 +11,12 @@ from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats
 from pssam_lightning.inference.balance import Gaps, pooled_sd, smd
 from pssam_lightning.inference.basis import Basis
-from pssam_lightning.inference.calibration import balancing_weights
+from pssam_lightning.inference.calibration import calibrated
 
 MOST_ROWS = 50_000
 ROUNDS = 4  # balancing some features can unbalance others
 FEATURES_A_ROUND = 32
+SPREAD = 10.0  # so weak a prior that balance is all but exact
 
 
 def tilted(real: Sample, weight: Floats, partners: Sample, missing: Gaps, tolerance: float) -> list[Floats]:
@@ -35,7 +36,7 @@ def tilted(real: Sample, weight: Floats, partners: Sample, missing: Gaps, tolera
     while len(tried) <= ROUNDS and (left := gaps[-1] * ~chosen).max() > tolerance:
         worst = np.argsort(-left)[:FEATURES_A_ROUND]
         chosen[worst[left[worst] > tolerance / 2]] = True
-        shares = balancing_weights(Basis.of(rows.x[:, chosen]), rows.t, rows.weight, totals.mean())
-        tried.append(shares * totals[rows.t] / totals.mean())
+        shares = calibrated(Basis.of(rows.x[:, chosen]), rows.t, rows.weight, rows.weight, SPREAD)
+        tried.append(shares * totals[rows.t] / totals.sum())
         gaps.append(np.abs(smd(rows.x, rows.t, tried[-1], scale, missing)).max(0))
     return np.split(tried[np.max(gaps, axis=1).argmin()], [len(real)])

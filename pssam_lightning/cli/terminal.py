@@ -29,11 +29,12 @@ def show_run(folder: Path, scores: pd.DataFrame) -> None:
         print(f"Warning: {warning}")
     for line in summary.left_out:
         print(line)
-    keys = [*effect_keys(scores), *(PLUG_IN if PLUG_IN[0] in scores else ()), *SCORES, *BALANCE]
+    effects = effect_keys(scores, summary.estimand)
+    keys = [*effects, *(PLUG_IN if PLUG_IN[0] in scores else ()), *SCORES, *BALANCE]
     rows = [[key, str(cell)] for key in keys if (cell := Cell.of(scores, key))]
     several = len(scores) > 1
     show_table(["metric", f"mean ± standard error, {len(scores)} replicates" if several else "value"], rows)
-    if several and effect_keys(scores):
+    if several and effects:
         print(OWN_ERROR)
     if summary.rule:
         print(f"The rule{' of the first replicate' * several}:\n{summary.rule}\n")

@@ -42,6 +42,11 @@ class Sample:
         return ~np.isnan(self.y)
 
     @property
+    def may_be_confounded(self) -> bool:
+        """A trial can't be, unless it lost some outcomes."""
+        return self.known_propensity is None or 0 < int(self.observed.sum()) < len(self)
+
+    @property
     def chances(self) -> Floats:
         """The model's propensities, for the stages after it."""
         assert self.propensity is not None

@@ -90,6 +90,7 @@ class Study:
     credit: str = ""
     simulated: bool = False
     independent_replicates: bool = False  # new draws, as opposed to new splits of the same rows
+    estimand: str | None = None  # "ate", "att" or "overlap", if the leading effect was fixed in advance
 
     @property
     def arm_names(self) -> tuple[str, ...]:

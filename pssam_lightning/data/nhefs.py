@@ -14,7 +14,7 @@ CREDIT = (
 class NHEFSDataModule(TableDataModule):
     """Quitting smoking between 1971 and 1982, and the change in weight in kilograms."""
 
-    def __init__(self) -> None:
+    def __init__(self, estimand: str | None = None) -> None:
         super().__init__(
             FILES / "nhefs.csv",
             treatment="qsmk",
@@ -22,6 +22,7 @@ class NHEFSDataModule(TableDataModule):
             covariates="all",
             categorical=["education", "exercise", "active"],
             id="seqn",
+            estimand=estimand,
         )
 
     def setup(self, stage: str = "fit") -> None:

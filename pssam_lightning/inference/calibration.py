@@ -1,80 +1,58 @@
-"""Weights under which the arms have the same mean of every feature."""
+"""Weights under which each arm has the target population's mean of every feature."""
 
 import numpy as np
 from scipy.linalg import solve
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from pssam_lightning.core.types import Floats, Ints
-from pssam_lightning.inference.basis import RIDGE, Basis
+from pssam_lightning.inference.basis import Basis
 
-RIDGES = (RIDGE, 1.0, 30.0)  # in rows; the first leaves no gap to speak of
-MOST_COST = 3.0  # the times that balance may raise the sum of the squared weights
-ROWS_PER_FEATURE = 2  # of Kish's effective rows, which balance must leave
+SPREAD = 0.3  # how far the logarithm of an estimated weight is expected to err
 NEWTON_STEPS = 25
-TOLERANCE = 1e-4  # of the dual objective, whose unit is a row's log likelihood
+TOLERANCE = 1e-9  # of the objective
 
 
-def balancing_weights(basis: Basis, t: Ints, start: Floats, total: float) -> Floats:
-    """The weights nearest to `start` in entropy that balance the basis. Each arm's sum to `total`.
+def calibrated(basis: Basis, t: Ints, start: Floats, target: Floats, spread: float = SPREAD) -> Floats:
+    """Entropy balancing (Hainmueller, 2012) of each arm to the `target` weights, whose sum it then has.
 
-    An arm's weights are tilted by exp(Z b), and the arms' b sum to zero. So the arms meet each other, which
-    takes half the conditions of meeting the population, and mends any error of a propensity's logit that is
-    linear in Z. Where exact balance would rest on a few rows it is approximate, or is not tried.
+    An arm's weights are start exp(Z b), where b minimises
+
+        log sum(start exp(Z b)) - b' mean_target(Z) + |b|^2 trace(Var Z) / (2 m spread^2)
+
+    for the arm's effective size m. The penalty is a prior that the start's logarithm errs by about `spread`.
+    So balance is close where the rows allow it, and the weights stay moderate where they don't.
     """
-    arms = [np.flatnonzero((t == arm) & (start > 0)) for arm in range(t.max() + 1)]
-    start = start * total / np.bincount(t, start).clip(1e-300)[t]
-    if not basis.width or not all(map(len, arms)):
-        return start
-    dual = _Dual([basis.take(rows) for rows in arms], [np.log(start[rows]) for rows in arms], len(t))
-    for ridge in RIDGES:
-        weights = np.zeros(len(t))
-        weights[np.concatenate(arms)] = total * np.concatenate(dual.shares(ridge))
-        effective_rows = weights.sum() ** 2 / (weights @ weights)
-        if (
-            weights @ weights <= MOST_COST * (start @ start)
-            and effective_rows >= ROWS_PER_FEATURE * basis.width
-        ):
-            return weights
-    return start
+    means, weights = basis.totals(target) / target.sum(), np.zeros(len(t))
+    for arm in np.unique(t[start > 0]):
+        rows = np.flatnonzero((t == arm) & (start > 0))
+        weights[rows] = target.sum() * _tilted(basis.take(rows), start[rows], means, spread)
+    return weights
 
 
-class _Dual:
-    """Minimises, over the tilts, the sum of the logs of the arms' total weights."""
-
-    def __init__(self, bases: list[Basis], logs: list[Floats], rows: int) -> None:
-        self.bases, self.logs, self.rows = bases, logs, rows
-
-    def shares(self, ridge: float) -> list[Floats]:
-        """Each arm's weights, summing to 1, by Newton's method with halved steps."""
-        ridge, others = ridge / self.rows, len(self.bases) - 1
-        tilts = np.zeros((others + 1, self.bases[0].width))
-        value, shares = self._evaluate(tilts, ridge)
-        for _ in range(NEWTON_STEPS):
-            means = np.array([basis.totals(own) for basis, own in zip(self.bases, shares, strict=True)])
-            slopes = means + ridge * tilts
-            curvatures = [
-                basis.gram(own) - np.outer(mean, mean) + ridge * np.eye(len(mean))
-                for basis, own, mean in zip(self.bases, shares, means, strict=True)
-            ]
-            # The control's tilt is minus the sum of the others'.
-            hessian = np.tile(curvatures[0], (others, others))
-            for arm, place in enumerate(np.split(np.arange(len(hessian)), others), 1):
-                hessian[np.ix_(place, place)] += curvatures[arm]
-            gradient = (slopes[1:] - slopes[0]).ravel()
-            step = solve(hessian, gradient, assume_a="pos").reshape(others, -1)
-            if gradient @ step.ravel() < TOLERANCE / self.rows:
-                break
-            step = np.vstack([-step.sum(0), step])
-            for size in 0.5 ** np.arange(20):
-                if (trial := self._evaluate(tilts - size * step, ridge))[0] < value:
-                    tilts, (value, shares) = tilts - size * step, trial
-                    break
+def _tilted(basis: Basis, start: Floats, means: Floats, spread: float) -> Floats:
+    """By Newton's method with halved steps. The result sums to 1."""
+    shares, tilt = start / start.sum(), np.zeros(basis.width)
+    if not basis.width:
         return shares
+    ridge = max(np.trace(_moments(basis, shares)[1]), 1.0) * (shares @ shares) / spread**2
 
-    def _evaluate(self, tilts: Floats, ridge: float) -> tuple[float, list[Floats]]:
-        logs = [
-            log + basis.times(tilt) for basis, log, tilt in zip(self.bases, self.logs, tilts, strict=True)
-        ]
-        sums = [logsumexp(log) for log in logs]
-        value = sum(sums) + ridge * (tilts**2).sum() / 2
-        return float(value), [np.exp(log - own) for log, own in zip(logs, sums, strict=True)]
+    def objective(tilt: Floats) -> float:
+        return float(logsumexp(basis.times(tilt), b=start) - tilt @ means + ridge * (tilt @ tilt) / 2)
+
+    for _ in range(NEWTON_STEPS):
+        mean, covariance = _moments(basis, shares)
+        gradient = mean - means + ridge * tilt
+        step = solve(covariance + ridge * np.eye(basis.width), gradient, assume_a="pos")
+        if gradient @ step < TOLERANCE:
+            break
+        before = objective(tilt)
+        while objective(tilt - step) > before:
+            step /= 2
+        tilt -= step
+        shares = softmax(np.log(start) + basis.times(tilt))
+    return shares
+
+
+def _moments(basis: Basis, shares: Floats) -> tuple[Floats, Floats]:
+    mean = basis.totals(shares)
+    return mean, basis.gram(shares) - np.outer(mean, mean)

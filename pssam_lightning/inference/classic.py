@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import comb
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -19,7 +18,7 @@ from pssam_lightning.core.types import Flags, Floats, Ints
 from pssam_lightning.inference.censoring import Hazards, PseudoOutcomes, pseudo_outcomes
 from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.main_effects import Design, blocks_of, cox, linear, linear_predictor, logistic
-from pssam_lightning.inference.populations import own_arm
+from pssam_lightning.inference.populations import OVERLAP, own_arm
 from pssam_lightning.inference.scores import Scores
 
 PER_COLUMN = 2  # the rows, events or clusters that a model needs for each column
@@ -181,14 +180,22 @@ class ClassicFit(CrossFit):
     def out_of_fold(self, outcomes: Floats, each_fold: Floats | None) -> CrossFit:
         """The same weights, with predictions that didn't see their rows, as a ranking of the rows needs."""
         predictions = outcomes, self.folds, self.outcome, self.observation, each_fold
+        return CrossFit(self.sample, self.propensity, *predictions, overlap=self.overlap)
+
+    @cached_property
+    def _textbook(self) -> CrossFit:
+        """Without the regions. A plan names the ATE's and the ATT's weights, so no search may move them."""
+        predictions = self.outcomes, self.folds, self.outcome, self.observation
         return CrossFit(self.sample, self.propensity, *predictions)
 
-    def with_outcomes(self, outcomes: Floats, each_fold: Floats | None, **changes: Any) -> ClassicFit:
-        """With other in-sample predictions, such as those of an earlier time."""
-        return replace(self, outcomes=outcomes, each_fold=each_fold, **changes)
+    @cached_property
+    def clipped(self) -> float:
+        return self._textbook.clipped
 
-    def adjusted_outcomes(self, population: str) -> Floats:
-        return self.outcomes
+    def inverse_weights(self, population: str) -> tuple[Floats, Floats]:
+        if population == OVERLAP:
+            return super().inverse_weights(population)
+        return self._textbook.inverse_weights(population)
 
     @cached_property
     def _corrections(self) -> list[Floats]:

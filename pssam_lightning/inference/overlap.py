@@ -1,7 +1,7 @@
 """How far the arms overlap, judged so that the run's seed plays no part."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,12 +9,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from pssam_lightning.core.folds import deal_folds
+from pssam_lightning.core.outcome import Outcome
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Floats
-from pssam_lightning.inference.basis import Bases, Basis, scan_rows
-from pssam_lightning.inference.populations import own_arm, propensity_floors
+from pssam_lightning.inference.basis import Basis, scan_rows
+from pssam_lightning.inference.covariates import Covariates
+from pssam_lightning.inference.populations import POOR_OVERLAP, own_arm, propensity_floors
 from pssam_lightning.inference.regions import Region, find_regions
+from pssam_lightning.inference.unseen import Unseen, find_unseen
 
+NO_CHANCE = 1e-6
 FOLDS = 5
 RIDGES = (30.0, 3.0, 0.3)
 
@@ -24,6 +28,16 @@ class Overlap:
     alone: float = 0.0  # the share of rows with next to no chance of some arm
     treated_alone: float = 0.0  # and the share of the treated rows
     regions: tuple[Region, ...] = ()
+    unseen: tuple[Unseen, ...] = ()
+
+    def chances(self, x: Floats, propensity: Floats) -> Floats:
+        """The propensities, with next to none left for an arm in a region that lacks it."""
+        if not self.regions:
+            return propensity
+        chances = propensity.copy()
+        for region in self.regions:
+            chances[region.holds(x), region.arm] = NO_CHANCE
+        return chances / chances.sum(1, keepdims=True)
 
 
 def shares_alone(sample: Sample, propensity: Floats) -> tuple[float, float]:
@@ -37,14 +51,32 @@ def shares_alone(sample: Sample, propensity: Floats) -> tuple[float, float]:
     )
 
 
-def judge_overlap(sample: Sample, bases: Bases) -> Overlap:
+def judge_support(sample: Sample, bases: Covariates, outcome: Outcome, propensity: Floats) -> Overlap:
+    """The one verdict of a run, whatever its model.
+
+    Its shares are those that no seed moves, unless the run's own `propensity` finds far more such rows.
+    """
+    unseen = find_unseen(sample.take(scan_rows(sample)), outcome) if sample.observed.any() else []
+    overlap = replace(judge_overlap(sample, bases), unseen=tuple(unseen))
+    if sample.known_propensity is not None:
+        return overlap
+    own = shares_alone(sample, overlap.chances(sample.x, propensity))
+    alone, treated_alone = (share if share > 2 * POOR_OVERLAP else 0.0 for share in own)
+    return replace(
+        overlap, alone=max(overlap.alone, alone), treated_alone=max(overlap.treated_alone, treated_alone)
+    )
+
+
+def judge_overlap(sample: Sample, bases: Covariates) -> Overlap:
     """By logistic regressions on fixed folds: a smooth one, and one with the treatment's curves."""
+    if sample.known_propensity is not None:
+        return Overlap()
     rows = scan_rows(sample)
     sample = sample.take(rows)
-    trend = _held_out_chances(bases.smooth.take(rows), sample)
+    trend = _held_out_chances(bases.trend.take(rows), sample)
     chances = (
         trend
-        if bases.treatment.width == bases.smooth.width
+        if bases.treatment.width == bases.trend.width
         else _held_out_chances(bases.treatment.take(rows), sample)
     )
     regions = find_regions(sample.x, sample.t, trend, sample.cluster)

@@ -185,7 +185,7 @@ def gain_over_one_arm(benefits: Scores, chosen: Ints, budget: float) -> tuple[Es
     gains = []
     for arm in arms:
         change = arms[chosen] - share * arm - (1 - share) * arms[0]
-        gains.append(benefits.sampling.interval(*benefits.average(change), benefits.missed(change)))
+        gains.append(benefits.sampling.interval(*benefits.average(change), benefits.extra_variance(change)))
     best = int(np.argmin([gain.value for gain in gains]))
     low, high = min(gain.low for gain in gains), min(gain.high for gain in gains)
     return replace(gains[best], low=low, high=high), best

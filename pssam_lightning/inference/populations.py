@@ -11,7 +11,9 @@ import numpy as np
 from pssam_lightning.core.types import Floats, Ints
 
 ATE, ATT, OVERLAP = "ATE", "ATT", "Overlap-weighted effect"
+ESTIMANDS = {"ate": ATE, "att": ATT, "overlap": OVERLAP}  # by the value of `dataset.estimand`
 CLIP = 0.02
+POOR_OVERLAP = 0.1  # the share of rows without counterparts past which the data don't support an effect
 
 
 def propensity_floors(t: Ints, weight: Floats) -> Floats:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pssam_lightning.core.types import Floats
-from pssam_lightning.inference.adjustment import deleted_residuals
 from pssam_lightning.inference.basis import Basis
+from pssam_lightning.inference.regression import deleted_residuals
 from pssam_lightning.inference.scores import Scores
 from pssam_lightning.inference.variance import Estimate
 
@@ -17,7 +17,7 @@ def project(scores: Scores, arms: Floats, design: Floats, terms: Floats) -> list
     weight, (values, jackknifed) = scores.weight, scores.combination(arms)
     inverse = np.linalg.inv(design.T * weight @ design)
     coefficients = inverse @ (values @ design)
-    residuals = jackknifed / weight - design @ coefficients
+    residuals = jackknifed / np.where(weight > 0, weight, 1) - design @ coefficients
     deleted = deleted_residuals(Basis.of(design), inverse, weight, scores.sampling.cluster, residuals)
     found = []
     for term in terms:
@@ -25,7 +25,7 @@ def project(scores: Scores, arms: Floats, design: Floats, terms: Floats) -> list
         parts = (
             term @ coefficients,
             factors * weight * deleted / weight.mean(),
-            scores.missed(np.outer(factors, arms)),
+            scores.extra_variance(np.outer(factors, arms)),
         )
         found.append((scores.sampling.interval(*parts), scores.sampling.p_value(*parts)))
     return found

@@ -18,6 +18,7 @@ class Ranking:
     def __init__(self, scores: Scores, arms: Floats, priority: Floats, inflation: float = 1.0) -> None:
         self.scores, self.arms, self.inflation = scores, arms, inflation
         self.order = np.argsort(-priority)
+        self.order = self.order[scores.weight[self.order] > 0]
         self.ties = np.append([0], np.cumsum(np.diff(priority[self.order]) < 0))
         values, jackknifed = (own[self.order] / scores.weight.sum() for own in scores.combination(arms))
         self.weight = scores.weight[self.order] / scores.weight.sum()
@@ -58,7 +59,8 @@ class Ranking:
     def _estimate(self, value: float, factors: Floats, displaced: Floats) -> Estimate:
         """A row adds its score times its factor, and takes away what it moves other rows' places by."""
         terms = factors * self.deviations - displaced * self.weight
-        influence, row_factors = np.empty((2, len(terms)))
+        influence, row_factors = np.zeros((2, len(self.scores.weight)))
         influence[self.order], row_factors[self.order] = terms - terms.sum() * self.weight, factors
-        missed = self.inflation * self.scores.missed(row_factors[:, None] * self.arms)
-        return self.scores.sampling.interval(value, len(terms) * np.sqrt(self.inflation) * influence, missed)
+        extra = self.inflation * self.scores.extra_variance(row_factors[:, None] * self.arms)
+        influence *= len(influence) * np.sqrt(self.inflation)
+        return self.scores.sampling.interval(value, influence, extra)

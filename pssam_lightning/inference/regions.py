@@ -37,10 +37,10 @@ class Region:
     box: Box
 
     def holds(self, x: Floats) -> Flags:
-        return _inside(x, self.box)
+        return in_box(x, self.box)
 
 
-def _inside(x: Floats, box: Box) -> Flags:
+def in_box(x: Floats, box: Box) -> Flags:
     inside = np.ones(len(x), bool)
     for column, (low, high) in box.items():
         inside &= (x[:, column] >= low) & (x[:, column] <= high)
@@ -62,15 +62,17 @@ def find_regions(x: Floats, t: Ints, trend: Floats, cluster: Ints | None = None)
         rows = np.arange(len(t))
         for _ in range(MOST_REGIONS):
             own = None if cluster is None else cluster[rows]
-            box = _RegionSearch(x[rows], t[rows] == arm, own, SMALLEST * len(t)).best(trend[rows, arm])
+            box = RegionSearch(x[rows], t[rows] == arm, own, SMALLEST * len(t)).best(trend[rows, arm])
             if box is None:
                 break
             regions.append(Region(arm, box))
-            rows = rows[~_inside(x[rows], box)]
+            rows = rows[~in_box(x[rows], box)]
     return regions
 
 
-class _RegionSearch:
+class RegionSearch:
+    """For the box that most clearly lacks the rows `in_arm`."""
+
     def __init__(self, x: Floats, in_arm: Flags, cluster: Ints | None, fewest: float) -> None:
         self.x, self.in_arm, self.cluster, self.fewest = x, in_arm, cluster, fewest
         self.floor = min(LEAST_CHANCE, in_arm.mean() / 4)
@@ -102,17 +104,22 @@ class _RegionSearch:
         surplus = [self._surplus(box, expected) for box, expected in found]
         return found[int(np.argmax(surplus))][0] if max(surplus) > EVIDENCE else None
 
+    def pays(self, box: Box, trend: Floats) -> bool:
+        """Whether the box's likelihood ratio against another trend still pays for the search."""
+        scores = self._scores(np.clip(trend, self.floor, 1 - LEAST_CHANCE))
+        return bool(scores[in_box(self.x, box)].sum() - self.cost(box) > EVIDENCE)
+
     def _scores(self, chance: Floats) -> Floats:
         """Each row's log likelihood ratio, for next to no chance of the arm against this one."""
         return np.where(self.in_arm, -EXCEPTION, -np.log1p(-chance))
 
-    def _cost(self, box: Box) -> float:
+    def cost(self, box: Box) -> float:
         return self.price * sum(
             1 if low == high else np.isfinite([low, high]).sum() for low, high in box.values()
         )
 
     def _surplus(self, box: Box, chance: Floats) -> float:
-        inside = _inside(self.x, box)
+        inside = in_box(self.x, box)
         if (
             not self.fewest <= inside.sum() < len(inside)
             or self.in_arm[inside].sum() > MOST_EXCEPTIONS * chance[inside].sum()
@@ -126,7 +133,7 @@ class _RegionSearch:
             )
             chance = (chance * borne_out).clip(self.floor)
         inflation = design_effects(self.in_arm - chance, inside[:, None].astype(float), self.cluster)[0]
-        return float(self._scores(chance)[inside].sum() / inflation - self._cost(box))
+        return float(self._scores(chance)[inside].sum() / inflation - self.cost(box))
 
     def _is_flag(self, box: Box) -> bool:
         return len(box) == 1 and all(len(self.levels[column][0]) == 2 for column in box)
@@ -138,7 +145,7 @@ class _RegionSearch:
         ranks = np.cumsum(sizes) - sizes / 2
         within = ranks[(values >= box[column].low) & (values <= box[column].high)]
         distance = np.abs(ranks - ranks.clip(within[0], within[-1]))[codes]
-        rows = np.flatnonzero(_inside(self.x, _without(box, column)) & (distance > 0))
+        rows = np.flatnonzero(in_box(self.x, _without(box, column)) & (distance > 0))
         return rows[distance[rows] <= np.sort(distance[rows])[:size].max(initial=0)]
 
     def _corner(self, scores: Floats) -> Box:
@@ -148,7 +155,7 @@ class _RegionSearch:
             highs, lows = np.quantile(self.x[:, column], [CORNERS, 1 - np.array(CORNERS)], method="nearest")
             tails += [{column: Span(-np.inf, float(high))} for high in np.unique(highs)]
             tails += [{column: Span(float(low), np.inf)} for low in np.unique(lows)]
-        inside = np.array([_inside(self.x, tail) for tail in tails], np.float32)
+        inside = np.array([in_box(self.x, tail) for tail in tails], np.float32)
         totals = (inside * scores.astype(np.float32)) @ inside.T
         first, second = np.unravel_index(totals.argmax(), totals.shape)
         return tails[first] | tails[second]
@@ -157,13 +164,13 @@ class _RegionSearch:
         """Drop, move or add one column's bounds, while that pays."""
 
         def worth(trial: Box) -> float:
-            return float(scores[_inside(self.x, trial)].sum() - self._cost(trial))
+            return float(scores[in_box(self.x, trial)].sum() - self.cost(trial))
 
         while True:
             trials = []
             for column in self.levels if len(box) < MOST_BOUNDED else box:
                 rest = _without(box, column)
-                spans = self._spans(column, scores * _inside(self.x, rest))
+                spans = self._spans(column, scores * in_box(self.x, rest))
                 trials += [rest, *(rest | {column: span} for span in spans)]
             best = max(trials, key=worth)
             if worth(best) <= worth(box):

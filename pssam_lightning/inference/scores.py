@@ -6,46 +6,54 @@ import numpy as np
 
 from pssam_lightning.core.outcome import Continuous, Outcome
 from pssam_lightning.core.types import Flags, Floats
+from pssam_lightning.inference.moderation import PooledNoise
 from pssam_lightning.inference.variance import Estimate, Sampling
-
-UNSEEN_EVENTS = 3  # so that 0 events in n rows give a limit near the rule of three's 3/n
-PLENTY_OF_EVENTS = 15  # past which an arm's own events show its variance
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Each real row's score for each arm's mean, over the population that `weight` picks out."""
+    """Each real row's score for each arm's mean, over the population that `weight` picks out.
+
+    Methods take a combination of the `arms`. It is [arm], or [row, arm] where each row has its own.
+    """
 
     values: Floats  # [row, arm], with the row's weight in them
     weight: Floats
     residual_weights: Floats  # [row, arm]: what a unit of the row's outcome adds to each score
     outcome: Outcome = field(default_factory=Continuous)
     sampling: Sampling = field(default_factory=Sampling)
-    excess: Floats | None = None  # what each residual would gain had its cluster been left out of its fit
-    shortfall: Floats | None = None  # of each squared residual, from the variance that its predicted risk has
+    leave_out: Floats | None = None  # what each residual would gain had its cluster been left out of its fit
+    noise: PooledNoise | None = None
+    blur: Floats | None = None  # an error that each row's predictions may still have
+
+    def _sway(self, arms: Floats) -> Floats:
+        """What lowering a row's predictions by 1 adds to its score."""
+        return _combined(self.residual_weights, arms) - self.weight * arms.sum(-1)
 
     def combination(self, arms: Floats) -> tuple[Floats, Floats]:
-        """Each row's score for a combination of the arms, and the same with the jackknife's residual.
-
-        `arms` is [arm], or [row, arm] where each row has a combination of its own.
-        """
+        """Each row's score, and the same from a fit without its cluster."""
         values = _combined(self.values, arms)
-        if self.excess is None:
+        if self.leave_out is None:
             return values, values
-        return values, values + _combined(self.residual_weights, arms) * self.excess
+        return values, values + self._sway(arms) * self.leave_out
 
     def average(self, arms: Floats) -> tuple[float, Floats]:
-        """The population's mean of a combination of the arms, and each row's influence on it."""
+        """The population's mean, and each row's influence on it."""
         values, jackknifed = self.combination(arms)
         value = values.sum() / self.weight.sum()
         return float(value), (jackknifed - value * self.weight) / self.weight.mean()
 
-    def missed(self, arms: Floats) -> float:
-        """The variance of that mean which the predicted risks imply, and the events happen not to show."""
-        if self.shortfall is None:
+    def bias(self, arms: Floats) -> float:
+        """How far the `blur` would move that mean."""
+        if self.blur is None:
             return 0.0
+        return float(abs(self._sway(arms) @ self.blur) / self.weight.sum())
+
+    def extra_variance(self, arms: Floats) -> float:
+        """Of that mean, beyond what the influences show: an arm's unseen noise, and the squared bias."""
         weights = _combined(self.residual_weights, arms) / self.weight.sum()
-        return max(0.0, float(self.shortfall @ weights**2))
+        unseen = self.noise.variance_correction(weights, self.outcome.is_risk) if self.noise else 0.0
+        return unseen + self.bias(arms) ** 2
 
     def against_control(self, arm: int) -> Floats:
         return self._only(arm) - self._only(0)
@@ -56,63 +64,50 @@ class Scores:
     def influence(self, arm: int = 1, against: int = 0) -> Floats:
         return self.average(self._only(arm) - self._only(against))[1]
 
-    def _difference(self, arm: int, against: int) -> tuple[float, Floats, float]:
-        unseen = float(self._unseen()[[arm, against]].sum())
-        return *self.average(self._only(arm) - self._only(against)), unseen
+    def sampling_of(self, arms: Floats) -> Sampling:
+        """With no more degrees of freedom than the clusters that carry this combination's weight allow."""
+        return self.sampling.carried_by(_combined(self.residual_weights, arms))
+
+    def _interval(self, arms: Floats, level: float = 0.95) -> Estimate:
+        return self.sampling_of(arms).interval(*self.average(arms), self.extra_variance(arms), level)
 
     def contrast(self, arm: int = 1, against: int = 0, level: float = 0.95) -> Estimate:
         low, high = self.outcome.limits
-        return self.sampling.interval(*self._difference(arm, against), level).within(low - high, high - low)
-
-    def variance(self, arm: int = 1) -> float:
-        """Of an effect, as its interval has it."""
-        return self.sampling.spread(*self._difference(arm, 0)[1:])[0] ** 2
+        return self._interval(self._only(arm) - self._only(against), level).within(low - high, high - low)
 
     def p_value(self, arm: int = 1, against: int = 0) -> float:
-        return self.sampling.p_value(*self._difference(arm, against))
+        arms = self._only(arm) - self._only(against)
+        return self.sampling_of(arms).p_value(*self.average(arms), self.extra_variance(arms))
 
     def mean(self, arm: int) -> Estimate:
-        estimate = self.sampling.interval(*self.average(self._only(arm)), self._unseen()[arm])
-        return estimate.within(*self.outcome.limits)
+        return self._interval(self._only(arm)).within(*self.outcome.limits)
 
     def ratio(self, arm: int = 1, against: int = 0) -> Estimate | None:
-        """None unless both means are positive.
+        """None unless both means are positive. It leaves out 1 just where the difference leaves out 0.
 
-        The interval is symmetric in logs, except that it leaves out 1 just where the difference's leaves
-        out 0. Where it wouldn't, its nearer limit is Miettinen's, which rests on the difference's test.
+        The margin of its logarithm is the delta method's. Toward 1 it slides to Miettinen's (1976), which
+        comes from the difference's test, in proportion as the limit nears 1.
         """
-        (top, above), (bottom, below) = (self.average(self._only(one)) for one in (arm, against))
+        top, bottom = (self.average(self._only(one))[0] for one in (arm, against))
         if min(top, bottom) <= 0:
             return None
-        unseen = float(np.minimum(self._unseen()[[arm, against]] / np.square([top, bottom]), 1).sum())
-        log = self.sampling.interval(np.log(top / bottom), above / top - below / bottom, unseen)
-        difference = self.contrast(arm, against)
-        if (difference.low * difference.high > 0) != (log.low * log.high > 0):
-            side = "low" if top > bottom else "high"
-            log = replace(log, **{side: log.value * getattr(difference, side) / (top - bottom)})
-        if log.high > 700:
+        log = np.log(top / bottom)
+        linearised = self._interval(self._only(arm) / top - self._only(against) / bottom)
+        difference = self._interval(self._only(arm) - self._only(against))
+        far = near = linearised.high - linearised.value
+        if not np.isclose(top, bottom, rtol=1e-9, atol=0):
+            near = (difference.high - difference.value) * log / difference.value
+        if near < abs(log):
+            near = far * abs(log) / (far + abs(log) - near)
+        low, high = (log - near, log + far) if log > 0 else (log - far, log + near)
+        if high > 700:  # it would overflow
             return None
-        ratio, low, high = np.exp([log.value, log.low, log.high]).tolist()
-        return Estimate(ratio, ratio * log.se, low, high)
+        return Estimate(top / bottom, top / bottom * linearised.se, float(np.exp(low)), float(np.exp(high)))
 
     def within(self, rows: Flags) -> Scores:
         """A subgroup. The other rows stay with no weight, since their clusters were drawn too."""
         values, residual_weights = self.values * rows[:, None], self.residual_weights * rows[:, None]
         return replace(self, values=values, weight=self.weight * rows, residual_weights=residual_weights)
-
-    def _unseen(self) -> Floats:
-        """The variance that events which happened not to occur would add to each arm's risk.
-
-        With no events a risk would look certain, and too certain with none among the rows of large weight.
-        """
-        weights = self.residual_weights
-        if not self.outcome.is_risk:
-            return np.zeros(weights.shape[1])
-        sizes = weights.sum(0) ** 2 / np.maximum((weights**2).sum(0), 1e-300)
-        risks = (self.values.sum(0) / self.weight.sum()).clip(0, 1)
-        scarcity = (1 - sizes * np.minimum(risks, 1 - risks) / PLENTY_OF_EVENTS).clip(0)
-        missed = [self.missed(arm) for arm in np.eye(len(sizes))]
-        return UNSEEN_EVENTS * scarcity / (sizes + 2) ** 2 + missed
 
 
 def _combined(columns: Floats, arms: Floats) -> Floats:

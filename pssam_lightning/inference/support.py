@@ -1,34 +1,43 @@
 """Real rows with their propensities, and the effects that they support."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from pssam_lightning.core.privacy import RARE
 from pssam_lightning.core.sample import Sample
-from pssam_lightning.core.types import Floats
+from pssam_lightning.core.types import Flags, Floats
 from pssam_lightning.inference.basis import Basis
-from pssam_lightning.inference.calibration import balancing_weights
+from pssam_lightning.inference.calibration import SPREAD, calibrated
 from pssam_lightning.inference.leftover import Leftover
 from pssam_lightning.inference.overlap import Overlap, shares_alone
-from pssam_lightning.inference.populations import ATE, ATT, OVERLAP, POPULATIONS, propensity_floors
+from pssam_lightning.inference.populations import (
+    ATE,
+    ATT,
+    OVERLAP,
+    POOR_OVERLAP,
+    POPULATIONS,
+    propensity_floors,
+)
+from pssam_lightning.inference.regions import Region
+from pssam_lightning.inference.unseen import Unseen
 
-POOR_OVERLAP = 0.1  # the share of rows without counterparts past which the data don't support an effect
-STRAY_ROWS = 0.01  # of the treated, that may lie in regions which lack an arm
-NO_CHANCE = 1e-6
+STRAY_ROWS = 0.01  # of the treated, that may lie in regions which lack an arm or its outcomes
 
 
 @dataclass(frozen=True)
 class Support:
-    """Which effects the overlap of the arms allows, and the weights for each. It needs no outcome.
-
-    Without a `basis` the weights are plain inverse propensities.
-    """
+    """Which effects the overlap of the arms allows, and the weights for each. It needs no outcome."""
 
     sample: Sample
     propensity: Floats  # [row, arm], unclipped
-    basis: Basis | None = field(default=None, kw_only=True)
     overlap: Overlap = field(default_factory=Overlap, kw_only=True)
+    fixed: str | None = field(default=None, kw_only=True)  # the population that leads, supported or not
+    leftover: Leftover | None = field(default=None, kw_only=True)  # confounding that the adjustment left
+    calibration: Mapping[str, Floats] = field(default_factory=dict, kw_only=True, repr=False)  # by population
 
     @property
     def arms(self) -> int:
@@ -42,47 +51,39 @@ class Support:
 
     @cached_property
     def chances(self) -> Floats:
-        """The propensities, with next to none left for an arm in a region that lacks it."""
-        if not self.overlap.regions:
-            return self.propensity
-        chances = self.propensity.copy()
-        for region in self.overlap.regions:
-            chances[region.holds(self.sample.x), region.arm] = NO_CHANCE
-        return chances / chances.sum(1, keepdims=True)
+        return self.overlap.chances(self.sample.x, self.propensity)
 
     @cached_property
-    def _clipped(self) -> tuple[float, float]:
-        return shares_alone(self.sample, self.chances) if self.floors.any() else (0.0, 0.0)
-
-    @property
     def clipped(self) -> float:
-        return self._clipped[0]
+        return shares_alone(self.sample, self.chances)[0] if self.floors.any() else 0.0
 
     def alone(self, population: str) -> float:
-        """The share of the population with next to no rows like them in some arm.
+        """The share of the population with next to no rows like them in some arm."""
+        return {ATE: self.overlap.alone, ATT: self.overlap.treated_alone}.get(population, 0.0)
 
-        It is the figure that no seed moves, unless the run's own propensities find far more such rows.
-        """
-        fixed, own = {
-            ATE: (self.overlap.alone, self._clipped[0]),
-            ATT: (self.overlap.treated_alone, self._clipped[1]),
-        }.get(population, (0.0, 0.0))
-        return max(fixed, own) if own > 2 * POOR_OVERLAP or self.basis is None else fixed
+    def _inside(self, regions: Iterable[Region | Unseen]) -> Flags:
+        inside = np.zeros(len(self.sample), bool)
+        for region in regions:
+            inside |= region.holds(self.sample.x)
+        return inside
+
+    @cached_property
+    def unseen(self) -> Flags:
+        """The rows, of every arm, in regions where some arm's outcomes are never seen."""
+        return self._inside(self.overlap.unseen)
 
     @cached_property
     def _in_regions(self) -> dict[str, bool]:
-        inside = np.zeros(len(self.sample), bool)
-        for region in self.overlap.regions:
-            inside |= region.holds(self.sample.x)
-        return {ATE: bool(inside.any()), ATT: bool(inside[self.sample.t > 0].mean() > STRAY_ROWS)}
+        sample, inside = self.sample, self.unseen | self._inside(self.overlap.regions)
+        left = np.bincount(sample.t, sample.observed & ~self.unseen)
+        return {
+            ATE: bool(inside.any()),
+            ATT: bool(inside[sample.t > 0].mean() > STRAY_ROWS),
+            OVERLAP: bool(self.unseen.any() and left.min() < RARE),
+        }
 
     def overlaps(self, population: str) -> bool:
-        return self.alone(population) <= POOR_OVERLAP and not self._in_regions.get(population)
-
-    @property
-    def leftover(self) -> Leftover | None:
-        """Confounding that the adjustment is seen to have left."""
-        return None
+        return self.alone(population) <= POOR_OVERLAP and not self._in_regions[population]
 
     def allows(self, population: str) -> bool:
         return self.overlaps(population) and self.leftover is None
@@ -90,8 +91,9 @@ class Support:
     @property
     def estimands(self) -> list[str]:
         """Those to show, with the one to lead with first."""
-        shown = [ATE, ATT] if self.overlaps(ATE) and self.overlaps(ATT) else [ATE, ATT, OVERLAP]
-        return sorted(shown, key=lambda population: not self.overlaps(population))
+        enough = self.overlaps(ATE) and self.overlaps(ATT) and self.fixed != OVERLAP
+        shown = [ATE, ATT] if enough else [ATE, ATT, OVERLAP]
+        return sorted(shown, key=lambda population: (population != self.fixed, not self.overlaps(population)))
 
     @property
     def lead(self) -> str:
@@ -104,20 +106,23 @@ class Support:
 
     def inverse_weights(self, population: str) -> tuple[Floats, Floats]:
         member, residual = POPULATIONS[population](self.sample.t, self.chances, self.floors)
-        return member * self.sample.weight, residual * self.sample.weight
+        weight = self.sample.weight
+        if population == OVERLAP and self.overlaps(OVERLAP):
+            weight = weight * ~self.unseen
+        return member * weight, residual * weight
 
-    @cached_property
-    def _weights(self) -> dict[str, tuple[Floats, Floats]]:
-        return {}
+    def calibrated(self, basis: Basis, spread: float = SPREAD) -> Self:
+        """With weights that balance the basis, in place of plain inverse propensities."""
+        calibration = {}
+        for population in POPULATIONS:
+            target, inverse = self.inverse_weights(population)
+            calibration[population] = calibrated(basis, self.sample.t, inverse, target, spread)
+        return replace(self, calibration=calibration)
 
     def population_weights(self, population: str) -> tuple[Floats, Floats]:
         """Each row's weight in the population, and the weight that makes its own arm stand for it."""
-        if population not in self._weights:
-            member, residual = self.inverse_weights(population)
-            if self.basis is not None:
-                residual = balancing_weights(self.basis, self.sample.t, residual, float(member.sum()))
-            self._weights[population] = member, residual
-        return self._weights[population]
+        target, inverse = self.inverse_weights(population)
+        return target, self.calibration.get(population, inverse)
 
     def weights(self, population: str) -> Floats:
         """What a residual of 1 adds to the estimate's mean."""

@@ -1,6 +1,6 @@
 """From each row's influence on an estimate to its standard error and interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
@@ -37,10 +37,23 @@ class Sampling:
 
     cluster: Ints | None = None  # of each row
     strata: Ints | None = None  # of each cluster
+    most_freedom: float = PLENTY
 
     @classmethod
     def of(cls, sample: Sample) -> Sampling:
         return cls(sample.cluster, sample.strata)
+
+    def effective_clusters(self, weights: Floats) -> float:
+        """(sum g)^2 / sum g^2, where g is a cluster's squared weight (Carter and others, 2017)."""
+        sizes = np.abs(weights) if self.cluster is None else np.bincount(self.cluster, np.abs(weights))
+        squares = (sizes / sizes.max()) ** 2 if sizes.any() else np.ones(len(sizes))
+        return float(squares.sum() ** 2 / (squares @ squares))
+
+    def carried_by(self, weights: Floats) -> Sampling:
+        """For an estimate that gives the rows these weights. A few heavy clusters leave little freedom."""
+        if self.cluster is None:
+            return self
+        return replace(self, most_freedom=max(1, self.effective_clusters(weights) - 1))
 
     @property
     def freedom(self) -> float:
@@ -62,25 +75,25 @@ class Sampling:
     def se(self, influence: Floats) -> float:
         return float(np.linalg.norm(self.deviations(influence)))
 
-    def spread(self, influence: Floats, unseen: float = 0.0) -> tuple[float, float]:
+    def spread(self, influence: Floats, extra: float = 0.0) -> tuple[float, float]:
         """The scale and the degrees of freedom of the t distribution that an estimate's error follows.
 
         The degrees are Satterthwaite's: few where a few rows carry the variance, which is then uncertain.
-        `unseen` is a further variance, which the interval allows for and the standard error doesn't hold.
+        `extra` is a further variance.
         """
         squares = self.deviations(influence) ** 2
         dispersion = float(np.var(squares / (squares.mean() or 1)))
         freedom = max(FEWEST_DEGREES, 2 * len(squares) / (dispersion + 1e-12))
-        return float(np.sqrt(squares.sum() + unseen)), float(min(freedom, self.freedom))
+        return float(np.sqrt(squares.sum() + extra)), float(min(freedom, self.freedom, self.most_freedom))
 
-    def interval(self, value: float, influence: Floats, unseen: float = 0.0, level: float = 0.95) -> Estimate:
-        scale, freedom = self.spread(influence, unseen)
+    def interval(self, value: float, influence: Floats, extra: float = 0.0, level: float = 0.95) -> Estimate:
+        scale, freedom = self.spread(influence, extra)
         margin = scale * float(stdtrit(freedom, (1 + level) / 2))
-        return Estimate(float(value), self.se(influence), float(value - margin), float(value + margin))
+        return Estimate(float(value), scale, float(value - margin), float(value + margin))
 
-    def p_value(self, value: float, influence: Floats, unseen: float = 0.0) -> float:
+    def p_value(self, value: float, influence: Floats, extra: float = 0.0) -> float:
         """Two-sided. It is under 0.05 just where the interval leaves out 0."""
-        scale, freedom = self.spread(influence, unseen)
+        scale, freedom = self.spread(influence, extra)
         return float(2 * stdtr(freedom, -abs(value) / (scale or 1e-300)))
 
 

@@ -12,7 +12,6 @@ from pssam_lightning.core.study import Task
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.core.types import Floats
 from pssam_lightning.data.replicate import Replicate
-from pssam_lightning.inference.basis import scan_rows
 from pssam_lightning.inference.censoring import Hazards, PseudoOutcomes, pseudo_outcomes
 from pssam_lightning.inference.incidence import unadjusted
 from pssam_lightning.inference.populations import own_arm
@@ -29,7 +28,6 @@ class Curves:
 
     predicted: Floats  # [row, arm, time of the grid]: the hazard model's risks
     pseudo: PseudoOutcomes
-    each_fold: Floats | None = None  # [fold, row, arm, time], of the `scan_rows`; None if no folds made them
 
 
 @dataclass(frozen=True)
@@ -77,11 +75,10 @@ def _unadjusted(sample: Sample, outcome: TimeToEvent, modelled: PseudoOutcomes) 
 def _replicate(hazards: FittedHazards, folds: Sequence[Fold]) -> tuple[list[Fold], Curves]:
     """Each fold passes over every row once. A single fold stands in for all the rows."""
     outcome, sample, changed = hazards.learner.outcome, folds[0].sample, []
-    rows, scanned = len(sample), scan_rows(sample)
+    rows = len(sample)
     shape = rows, hazards.learner.task.arms, len(outcome.grid)
     predicted, risks = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     pseudo = PseudoOutcomes(np.zeros_like(predicted[:, 0]), np.zeros(rows), np.zeros(rows))
-    each_fold = np.zeros((len(folds), len(scanned), *predicted.shape[1:]), np.float32)
     for number, fold in enumerate(folds):
         model, y, kept = hazards.take(slice(number, number + 1)), np.zeros(rows), np.full(rows, not folds[1:])
         kept[fold.held_out] = True
@@ -91,6 +88,6 @@ def _replicate(hazards: FittedHazards, folds: Sequence[Fold]) -> tuple[list[Fold
             y[chunk], risks[chunk] = own.of(outcome), every.risks[0]
             for whole, values in zip(pseudo, own, strict=True):
                 whole[chunk[kept[chunk]]] = values[kept[chunk]]
-        predicted[kept], each_fold[number] = risks[kept], risks[scanned]
+        predicted[kept] = risks[kept]
         changed.append(replace(fold.changed(y=y), hazards=model.state()))
-    return changed, Curves(predicted, pseudo, each_fold)
+    return changed, Curves(predicted, pseudo)

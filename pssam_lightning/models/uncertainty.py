@@ -13,7 +13,6 @@ from pssam_lightning.models.auto import Blend
 from pssam_lightning.models.base import Fitted, effects_of
 
 JACKKNIFE_WEIGHT = 1 / 3  # of a row's own variance between folds, and again of its mean over rows
-UNSEEN_WEIGHT = 2.0  # of the average effect's variance, for variation that is too faint to find
 LEAST_CHANCE = 0.02
 
 
@@ -57,4 +56,5 @@ class Uncertainty:
             [self.shared, self.average, self.information], dtype=torch.float64
         )
         thinness = x[0].square().mean(1, keepdim=True) + usual / information(propensity.mean(0))
-        return outcomes.mean(0), own + shared + UNSEEN_WEIGHT * average * thinness
+        unseen = average * thinness  # variation that is too faint to find
+        return outcomes.mean(0), own + shared + unseen

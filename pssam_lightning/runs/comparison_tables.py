@@ -79,7 +79,7 @@ def _shown(row: Row) -> Sequence[str]:
     plug_in = PLUG_IN if PLUG_IN[0] in row.scores else ()
     if any(key in row.scores for key in ERRORS):
         return (*plug_in, *SCORES)
-    if effects := effect_keys(row.scores):
+    if effects := effect_keys(row.scores, row.summary.estimand if row.summary else None):
         return (*effects, *plug_in, "smd_weighted")
     return (*plug_in, "smd_augmented", "ks_augmented")
 

@@ -44,6 +44,7 @@ class Summary:
     unsaved: str = ""  # why the run has no saved model
     rule: str = ""  # the treatment rule, if one was learned
     device: str = ""
+    estimand: str | None = None  # if it was fixed in advance
 
     @property
     def no_model(self) -> str:

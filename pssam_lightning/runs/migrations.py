@@ -52,8 +52,11 @@ def _from_1(content: Content) -> Content:
 
 def _from_2(content: Content) -> Content:
     """Format 2 kept the features in the order of the table's columns, and had one mix of effects."""
+    content["study"]["estimand"] = None
     for model in content["models"]:
         model["encoding"]["order"] = list(range(len(model["encoding"]["columns"])))
+        if uncertainty := model["uncertainty"]:  # its intervals counted this variance twice
+            uncertainty["average"] = [2 * variance for variance in uncertainty["average"]]
         state = model["outcome"] or {}
         for key, tensor in list(state.items()):
             if key.rpartition("/")[2] == "effect_weights":

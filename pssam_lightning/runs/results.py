@@ -113,4 +113,5 @@ def _summary(result: Result, findings: Findings) -> Summary:
         test_rows=0 if test is None else len(test.t),
         rule=str(result.rule or ""),
         device=result.device,
+        estimand=result.study.estimand,
     )

@@ -55,10 +55,11 @@ class Cell:
         return text if self.supported else f"{text}, not supported"
 
 
-def effect_keys(scores: Collection[str]) -> list[str]:
-    """With several arms, each effect has a key for each, such as ate[LABEL]."""
+def effect_keys(scores: Collection[str], estimand: str | None = None) -> list[str]:
+    """A fixed `estimand` comes first. With several arms, an effect has a key for each, such as ate[LABEL]."""
+    effects = sorted(EFFECTS, key=lambda effect: effect.removesuffix("_effect") != estimand)
     estimated = [key for key in scores if f"{key}_se" in scores]
-    return [key for effect in EFFECTS for key in estimated if key.partition("[")[0] == effect]
+    return [key for effect in effects for key in estimated if key.partition("[")[0] == effect]
 
 
 def number(value: float) -> str:

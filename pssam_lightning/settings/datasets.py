@@ -18,6 +18,8 @@ class Dataset(Section):
     prefix: ClassVar[str] = "dataset."
     required: ClassVar[tuple[str, ...]] = ()  # the keys that it can't do without
     name: Any = field(default="", kw_only=True)  # Any, since LightningDataModule has a `name` too
+    _: KW_ONLY
+    estimand: str | None = option(None, choices=("ate", "att", "overlap"))  # unset, the overlap chooses
 
     @classmethod
     def files(cls) -> list[str]:

@@ -1,13 +1,14 @@
 """Finished runs made with scikit-learn, so that the analysis is tested without training a network."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 
-from pssam_lightning.analysis.results import Fit, Result
+from pssam_lightning.analysis.estimation import estimated
+from pssam_lightning.analysis.results import Learned, Result
 from pssam_lightning.augment.matching import match_fold, whole_fold
 from pssam_lightning.augment.synthesis import generate
 from pssam_lightning.core.folds import split
@@ -81,12 +82,13 @@ def finished(frame=None, outcome="continuous", logit=lambda x: 0.7 * x - 0.8, sl
         None if outcomes is None else outcomes + 0.05 * settings.augment.active * np.sin(9 * x[:, :1])
     )
     folds = folds if settings.folds > 1 else None
-    fit = Fit(replicate, model, folds, chances, balanced, outcomes, unaugmented)
+    fit = estimated(Learned(replicate, model, folds, chances, balanced, outcomes, unaugmented))
     return Result(study, settings, fit, (model,), pd.DataFrame({"rows": [len(x)]}))
 
 
 def with_fit(result, **changes):
-    return replace(result, first=replace(result.first, **changes))
+    learned = {entry.name: getattr(result.first, entry.name) for entry in fields(Learned)}
+    return replace(result, first=estimated(Learned(**learned | changes)))
 
 
 def with_outcome(result, y):

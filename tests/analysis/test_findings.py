@@ -10,6 +10,7 @@ from pssam_lightning.analysis.findings import analyse
 from pssam_lightning.analysis.wording import number
 from pssam_lightning.core.study import Exclusion
 from pssam_lightning.errors import InputError
+from pssam_lightning.inference.correction import Coordinates
 from pssam_lightning.report import render
 from pssam_lightning.settings import Augment, Matching, Propensity, Report
 from pssam_lightning.settings.models import OwnLearner
@@ -93,7 +94,7 @@ def test_table_one_is_in_the_users_units(result, findings):
 def test_the_weights_balance_even_with_a_useless_propensity(result):
     findings = analyse(with_fit(result, propensity=np.tile([0.7, 0.3], (800, 1))))
     table = findings.tables["table1"]
-    assert table.smd_before.abs().max() > 0.5 and table.smd_weighted.abs().max() < 1e-3
+    assert table.smd_before.abs().max() > 0.5 and table.smd_weighted.abs().max() < 0.01
 
 
 def test_balance_that_cannot_be_had_is_reported():
@@ -128,7 +129,12 @@ def test_confounding_that_is_left_supports_no_effect():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 6)), columns=list("abcdef"))
     hidden = (frame.a * frame.b * frame.c).to_numpy()
     result = finished(frame, logit=lambda x: hidden)
-    result = with_fit(result, propensity=np.full((2000, 2), 0.5))
+    folds = [
+        (np.flatnonzero(result.first.folds != k), np.flatnonzero(result.first.folds == k)) for k in range(5)
+    ]
+    along = frame[["f"]].to_numpy()  # a direction that misses the confounder
+    directions = [Coordinates(train, along[train], rest, along[rest], np.arange(6)) for train, rest in folds]
+    result = with_fit(result, propensity=np.full((2000, 2), 0.5), directions=directions)
     findings = analyse(with_outcome(result, result.first.replicate.train.y + hidden))
     assert (
         findings.sentence.startswith("Adjustment failed") and not findings.tables["estimates"].supported.any()

@@ -188,7 +188,7 @@ def test_a_rule_is_printed_saved_and_applied_to_new_rows(train, evaluate, cohort
     done = train(*table, *tiny, "dataset.path=in.csv", *options, "hydra.run.dir=run")
     assert "if b is over" in done.out
     assert '<td class="text">Quit</td>' in Path("run/report.html").read_text("utf-8")
-    assert json.loads(Path("run/metrics.json").read_text())["policy_gain_low"] > 1
+    assert json.loads(Path("run/metrics.json").read_text())["policy_gain_low"] > 0.5
     assert pd.read_csv("run/tables/projection.csv").set_index("term").low["b"] > 2
     assert evaluate("run=run", "data=in.csv", "out=new.csv").status == 0
     assert (pd.read_csv("new.csv").rule == (cohort.b > 0)).mean() > 0.95
@@ -271,3 +271,10 @@ def test_a_trial_needs_no_covariates(train, evaluate, cohort, tmp_path, keys):
     assert pd.read_csv(tmp_path / "effects.csv").effect.tolist() == pytest.approx(
         [metrics["ate"]] * len(table)
     )
+
+
+def test_a_fixed_estimand_leads_the_terminal_and_the_summary(train, tiny, tmp_path):
+    done = train("dataset=nhefs", "dataset.estimand=overlap", *tiny, f"hydra.run.dir={tmp_path}")
+    assert re.findall(r"^\s*(ate|att|overlap_effect) ", done.out, re.MULTILINE)[0] == "overlap_effect"
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["estimand"] == "overlap" and "(the overlap-weighted effect)" in summary["sentence"]

@@ -31,12 +31,13 @@ def simulated():
     "text", [LETTERS, CODES, "\ufeff" + LETTERS.lower().replace("\n", "\r\n"), CODES.replace(",", ".0, ")]
 )
 def test_letters_and_codes_give_the_same_features(opened, text):
-    module = opened(text)
+    lines = text.splitlines(keepends=True)
+    module = opened("".join(lines + 4 * lines[-4:]))  # so that no letter is rare
     train = module.replicate(1, seed=0).train
-    assert list(train.t) == [1, 0, 1, 0]
+    assert list(train.t) == [1, 0, 1, 0] * 5
     assert not train.observed.any() and module.study.outcome is None and not module.study.simulated
     # The constant site has no feature, and each of the others has one: "is T".
-    np.testing.assert_array_equal(train.x, [[0, 0], [1, 0], [0, 1], [1, 1]])
+    np.testing.assert_array_equal(train.x, [[0, 0], [1, 0], [0, 1], [1, 1]] * 5)
 
 
 def test_sites_keep_their_names_and_spelling(opened):

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from pssam_lightning.core.sample import Sample
-from pssam_lightning.inference.basis import find_bases
+from pssam_lightning.inference.covariates import covariate_bases
 from pssam_lightning.inference.overlap import judge_overlap
 
 
@@ -15,7 +15,7 @@ def columns(rng, rows=3000, width=6):
 
 def judged(x, t, **design):
     sample = Sample(x, t, **design)
-    return judge_overlap(sample, find_bases(sample))
+    return judge_overlap(sample, covariate_bases(sample))
 
 
 @pytest.mark.parametrize("lacks", [0, 1])

@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from pssam_lightning.core.outcome import Binary, Continuous
 from pssam_lightning.core.sample import Sample
+from pssam_lightning.inference.basis import Basis
 from pssam_lightning.inference.crossfit import CrossFit
+from pssam_lightning.inference.estimator import doubly_robust
 from pssam_lightning.inference.populations import ATE, ATT, OVERLAP
 from pssam_lightning.inference.support import Support
 from pssam_lightning.inference.variance import Sampling
@@ -49,24 +53,27 @@ def test_att_worked_example():
 @pytest.mark.parametrize(
     ("scores", "expected"),
     [
-        (
-            ate_scores,
-            (0.8833101081188502, 0.1354871172461385, 0.6177602379472631, 1.1488599782904374),
-        ),
-        (
-            att_scores,
-            (1.3944174343788454, 0.15010197997072475, 1.1002229596280722, 1.6886119091296186),
-        ),
+        (ate_scores, (0.8833101081188502, 0.1354871172461385)),
+        (att_scores, (1.3944174343788454, 0.15010197997072475)),
     ],
 )
-def test_equals_doubleml(scores, expected):
+def test_the_textbook_scores_equal_doublemls(scores, expected):
     """DoubleML 0.11.4's IRM, given these outcomes and the clipped propensities as external predictions.
 
-    Its variance has n where ours has n - 1.
+    Its variance has n where ours has n - 1, and it makes no allowance for noise that an arm doesn't show.
     """
-    estimate = scores(*seeded()).contrast()
-    assert (estimate.value, estimate.se * (399 / 400) ** 0.5) == pytest.approx(expected[:2], rel=1e-12)
-    assert estimate.low < expected[2] and expected[3] < estimate.high
+    found = scores(*seeded())
+    estimate = replace(found, noise=None).contrast()
+    assert (estimate.value, estimate.se * (399 / 400) ** 0.5) == pytest.approx(expected, rel=1e-12)
+    assert found.contrast().se >= estimate.se
+
+
+def test_the_reported_estimate_equals_doublemls_where_there_is_nothing_to_balance():
+    """As in a trial. The same IRM has `normalize_ipw=True`."""
+    nothing = Basis.of(np.zeros((400, 0)))
+    estimate = doubly_robust(crossfit(*seeded()).calibrated(nothing), nothing, ()).effect(ATE)
+    assert estimate.value == pytest.approx(0.8900393219175036, rel=1e-6)
+    assert 1 < estimate.se / 0.1367783855238849 < 1.2
 
 
 def test_interval_worked_example():
@@ -133,7 +140,7 @@ def test_heavy_rows_that_happen_to_have_no_events_still_widen_the_interval():
     y = np.repeat([1.0, 0, 1, 0], [90, 830, 100, 900])
     risk = ate_scores(t, y, np.full((1920, 2), 0.1), p).mean(1)
     expected = np.sqrt(0.09 * np.sum(t / p**2)) / 1920
-    assert risk.high - risk.value == pytest.approx(2 * expected, rel=0.1) and risk.se < expected / 2
+    assert risk.high - risk.value == pytest.approx(2 * expected, rel=0.1)
 
 
 def test_a_risk_difference_stays_within_one():

@@ -1,13 +1,12 @@
 """Standard errors of survey designs, against R's survey package."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.inference.basis import Basis
 from pssam_lightning.inference.crossfit import CrossFit
+from pssam_lightning.inference.estimator import doubly_robust
 from pssam_lightning.inference.scores import Scores
 from pssam_lightning.inference.simultaneous import simultaneous_level
 from pssam_lightning.inference.variance import Sampling
@@ -66,5 +65,6 @@ def test_sampling_weights_that_go_with_the_outcome_leave_no_bias():
         x, half = rng.normal(size=(kept.sum(), 40)).astype("f"), np.full((kept.sum(), 2), 0.5)
         sample = Sample(x, t[kept], y[kept], (1 / chance[kept]) / (1 / chance[kept]).mean())
         plain = CrossFit(sample, half, 0 * half, 0 * sample.t)
-        errors.append(replace(plain, basis=Basis.of(x)).effect("ATE").value - plain.effect("ATE").value)
+        adjusted = doubly_robust(plain.calibrated(Basis.of(x)), Basis.of(x), ())
+        errors.append(adjusted.effect("ATE").value - plain.effect("ATE").value)
     assert abs(np.mean(errors)) < 0.02

@@ -37,8 +37,8 @@ def own_trainer(folder, **options):
 @pytest.mark.parametrize("name", ["Propensity", "GAN", "PSSAM", "DCNPD", "TARNet"])
 def test_a_module_works_with_a_users_trainer_and_a_data_set(table, cohort, name, tmp_path):
     torch.manual_seed(1)
-    data, kind = table(600), getattr(modules, f"{name}Module")
-    _, _, t, effect = cohort(600)
+    data, kind = table(600, seed=1), getattr(modules, f"{name}Module")
+    _, _, t, effect = cohort(600, seed=1)
     module, best = kind(), ModelCheckpoint(monitor="val_loss")
     trainer = own_trainer(tmp_path, max_epochs=25, callbacks=[EarlyStopping("val_loss", patience=8), best])
     (before,) = trainer.validate(module, data, verbose=False)

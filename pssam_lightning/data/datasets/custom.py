@@ -18,12 +18,13 @@ from pssam_lightning.settings.datasets import CustomDataset
 SAME_ROWS = "Test rows are among the training rows too, so the scores on them are not held out."
 
 
-def adopt(module: Any) -> CohortDataModule:
+def adopt(module: Any, estimand: str | None = None) -> CohortDataModule:
     if isinstance(module, CohortDataModule):
+        module.estimand = estimand or module.estimand
         return module
     if not all(hasattr(module, hook) for hook in ("prepare_data", "setup", "train_dataloader")):
         raise InputError(f"dataset.module is a {type(module).__name__}. It must be a LightningDataModule.")
-    return CustomDataModule(module=module)
+    return CustomDataModule(module=module, estimand=estimand)
 
 
 class CustomDataModule(ArraysDataModule, CustomDataset):

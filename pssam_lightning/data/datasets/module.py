@@ -25,6 +25,7 @@ class CohortDataModule(LightningDataModule, ABC):
     """A data set. `setup` reads and checks it and sets `study`; a second call does nothing."""
 
     study: Study
+    estimand: str | None = None  # the key `dataset.estimand`
     available: int | None = None  # how many replicates exist; None if any number can be made
     default_replicates = 1
 

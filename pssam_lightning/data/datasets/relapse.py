@@ -31,7 +31,9 @@ def relapse_table() -> pd.DataFrame:
 class RelapseDataModule(TableDataModule):
     """Death without relapse is a competing event."""
 
-    def __init__(self, horizon: float | None = 60.0, measure: str = "risk") -> None:
+    def __init__(
+        self, horizon: float | None = 60.0, measure: str = "risk", estimand: str | None = None
+    ) -> None:
         super().__init__(
             treatment="therapy",
             outcome="status",
@@ -41,6 +43,7 @@ class RelapseDataModule(TableDataModule):
             censored="censored",
             horizon=horizon,
             measure=measure,
+            estimand=estimand,
         )
         self._frame = relapse_table()
 

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from pssam_lightning.analysis.findings import Findings
+from pssam_lightning.analysis.support import lead_name
 from pssam_lightning.core.survival import TimeToEvent
 from pssam_lightning.report.figures.drawing import (
     ARM_COLOURS,
@@ -28,9 +29,9 @@ def curves(findings: Findings) -> Iterator[Chart]:
     if "curves" not in findings.tables or not isinstance(outcome := findings.study.kind, TimeToEvent):
         return
     note = (
-        f"The bold lines are adjusted, for the population of the {findings.support.lead}. The dotted lines "
-        f"are each arm's own {'Aalen-Johansen' if outcome.competing else 'Kaplan-Meier'} curve. Both correct "
-        "for censoring, but only the adjusted ones let it depend on the covariates."
+        f"The bold lines are adjusted, for the population of the {lead_name(findings.support)}. The dotted "
+        f"lines are each arm's own {'Aalen-Johansen' if outcome.competing else 'Kaplan-Meier'} curve. Both "
+        "correct for censoring, but only the adjusted ones let it depend on the covariates."
     )
     draw = partial(_draw, findings=findings, outcome=outcome)
     yield Chart("curves", "curves", "Cumulative risk in each arm", note, draw, main=True)

@@ -6,6 +6,7 @@ from functools import partial
 from pssam_lightning.analysis.benefit import Grouping
 from pssam_lightning.analysis.estimates import CLASSIC
 from pssam_lightning.analysis.findings import Contrast, Findings
+from pssam_lightning.analysis.support import lead_name
 from pssam_lightning.analysis.wording import gap, p_value
 from pssam_lightning.inference.balance import BALANCED
 from pssam_lightning.inference.populations import ATE, ATT
@@ -139,7 +140,7 @@ def _group(grouping: Grouping, heading: str, names: Sequence[str]) -> LineGroup:
 def subgroups(findings: Findings, contrast: Contrast) -> Iterator[Chart]:
     if (benefit := contrast.benefit) is None:
         return
-    lead, arms = findings.support.lead, findings.arms
+    lead, arms = lead_name(findings.support), findings.arms
     note = f"Doubly robust estimates ({lead}). The counts are of {arms[contrast.arm]}, then {arms[0]}."
     if benefit.quintiles and len(benefit.quintiles.table):
         ends = {"higher": ("least", "most"), "lower": ("most", "least")}.get(
