@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,6 +34,14 @@ for (path in a[-1]) {
   })[["elapsed"]]
   found <- predict(forest, test, estimate.variance = TRUE, num.threads = threads)
   write.csv(data.frame(found[c("predictions", "variance.estimates")], seconds), path, row.names = FALSE)
+}
+"""
+AVERAGES = """
+for (path in commandArgs(TRUE)) {
+  rows <- read.csv(path)
+  forest <- grf::causal_forest(rows[-(1:2)], rows$y, rows$t, num.threads = 1, seed = 1)
+  average <- function(target) suppressWarnings(grf::average_treatment_effect(forest, target.sample = target))
+  write.csv(rbind(average("all"), average("treated")), path, row.names = FALSE)
 }
 """
 
@@ -70,3 +79,20 @@ def run_forest(rscript: Path, sets: Sequence[Benchmark], threads: int = 1) -> No
         save(one.cached("grf-variances"), variances, seconds[:, 0])
         save(one.cached("grf"), effects, seconds[:, 0])
         print(f"grf {one.name}: {seconds[:, 0].sum():.1f} s", flush=True)
+
+
+def run_averages(rscript: Path, one: Benchmark) -> None:
+    """Caches the ATE and the ATT as the method `grf-averages`, in the form of `ours.estimates`."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [f"{folder}/{place}" for place in range(one.count)]
+        for place, path in enumerate(paths):
+            x, t, y = (one.train[key][..., place] for key in ("x", "t", "yf"))
+            pd.DataFrame({"t": t, "y": y}).join(pd.DataFrame(x).add_prefix("x")).to_csv(path, index=False)
+        started = time.perf_counter()
+        subprocess.run([rscript, "-e", AVERAGES, *paths], check=True)
+        seconds = (time.perf_counter() - started) / one.count
+        answers = [
+            np.column_stack([value, se, value - 1.96 * se, value + 1.96 * se, np.ones(2)])
+            for value, se in (pd.read_csv(path).to_numpy().T for path in paths)
+        ]
+    save(one.cached("grf-averages"), answers, [seconds] * one.count)

@@ -2,7 +2,8 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +42,16 @@ def fit(method: str, benchmark: Benchmark) -> Result:
     if benchmark.labelled:
         x, t, y = (benchmark.train[key][..., 0] for key in ("x", "t", "yf"))
         return pipeline.run(TableDataModule.from_arrays(numbered(x), y, t, categorical=["x1"]), settings)
+    with as_file(benchmark) as data:
+        return pipeline.run(data, settings)
+
+
+@contextmanager
+def as_file(benchmark: Benchmark) -> Iterator[NpzDataModule]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.npz")
         np.savez(path, **{key: benchmark.train[key] for key in REQUIRED})
-        return pipeline.run(NpzDataModule(path), settings)
+        yield NpzDataModule(path)
 
 
 def _answers(method: str, benchmark: Benchmark, answer: Answer) -> list[np.ndarray | float]:

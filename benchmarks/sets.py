@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import cohorts, confounders
+from benchmarks import cohorts, confounders, grammar
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / "benchmarks" / "cache"
@@ -58,6 +58,13 @@ class Benchmark:
         x, t, y = (np.stack(arrays, axis=-1) for arrays in zip(*draws, strict=True))
         train = {"x": x.astype(np.float32), "t": t, "yf": y, "mu0": 0 * y, "mu1": 0 * y}
         return cls(kind, train, {"x": train["x"][:0]}, confounders.CONFOUNDERS[kind].labelled)
+
+    @classmethod
+    def of_grammar(cls, count: int, first: int = FIRST_SEED) -> Benchmark:
+        draws = [grammar.draw(first + i) for i in range(count)]
+        x, t, y, effect = (np.stack(arrays, axis=-1) for arrays in zip(*draws, strict=True))
+        train = {"x": x.astype(np.float32), "t": t, "yf": y, "mu0": 0 * y, "mu1": effect}
+        return cls("grammar", train, {"x": train["x"][:0]})
 
     @property
     def count(self) -> int:

@@ -17,6 +17,7 @@ from scipy.special import expit
 from benchmarks.sets import ROOT
 from benchmarks.tables import publish
 from pssam_lightning import EffectEstimator, pipeline
+from pssam_lightning.analysis.estimation import estimated
 from pssam_lightning.data.datasets.table import TableDataModule
 from pssam_lightning.inference.populations import ATE, ATT
 from pssam_lightning.nn.runner import Runner
@@ -63,7 +64,7 @@ def judged(kind: str, rows: int, seeds: range, settings: Settings) -> Iterator[d
     )
     study = modules[0].study
     for stack in stacks(replicates, settings, runner.device):
-        for fit in pipeline.fit_stack(stack, study, settings, runner):
+        for fit in map(estimated, pipeline.fit_stack(stack, study, settings, runner)):
             survival = fit.survival
             assert survival is not None
             for measure, gap in gaps.items():

@@ -14,6 +14,7 @@ from benchmarks.cohorts import KINDS
 from benchmarks.sets import Benchmark, parser
 from benchmarks.tables import publish
 from pssam_lightning.analysis.conditions import conditions
+from pssam_lightning.analysis.estimation import estimated
 from pssam_lightning.analysis.intervals import with_uncertainty
 from pssam_lightning.analysis.policy import learn_rule
 from pssam_lightning.analysis.results import Fit
@@ -44,7 +45,7 @@ def fits(benchmark: Benchmark, study: Study, settings: Settings) -> Iterator[Fit
     ]
     runner = Runner(settings.trainer)
     for stack in stacks(replicates, settings, runner.device):
-        yield from fit_stack(stack, study, settings, runner)
+        yield from map(estimated, fit_stack(stack, study, settings, runner))
 
 
 def interval_scores(low: np.ndarray, high: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
