@@ -208,7 +208,7 @@ def test_a_count_has_a_ratio_and_no_negative_or_absurd_prediction():
     assert estimator.predict_outcomes(x).min() == export.balanced_table(estimator.result_).outcome.min() == 0
     with pytest.warns(UserWarning, match="2 of these rows lie far outside .* row 2"):
         outcomes = estimator.predict_outcomes(np.array([[0, 0], [90, 0], [-90, 0]]))
-    assert (outcomes.min(), outcomes.max()) == (0, y.max())
+    assert (outcomes.min(), outcomes.max()) == (0, np.sort(y)[-5])  # a model keeps no outlying value
 
 
 def test_table_one_describes_observed_values_with_counts(cohort):

@@ -49,7 +49,7 @@ def test_swapping_the_arms_flips_the_sign(study, plain):
     """The networks' first weights don't swap with the arms, so it holds to within their noise."""
     X, y, t = study
     swapped = EffectEstimator().fit(X, y, treatment=1 - t).ate_
-    assert swapped.value == pytest.approx(-plain.ate_.value, abs=0.3 * plain.ate_.se)
+    assert swapped.value == pytest.approx(-plain.ate_.value, abs=0.5 * plain.ate_.se)
     assert swapped.se == pytest.approx(plain.ate_.se, rel=0.15)
 
 

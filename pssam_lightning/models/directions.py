@@ -36,7 +36,7 @@ def fit_directions(folds: Sequence[Fold], task: Task, runner: Runner) -> list[li
     module = DirectionsModule()
     inputs = replace(task, layout=Layout(tuple(map(str, range(width)))))
     # It is part of the estimate, so a callback that was meant for the user's model mustn't stop it.
-    runner = replace(runner, logger=None, options=replace(runner.options, callbacks=[]))
+    runner = replace(runner, logger=None, options=replace(runner.options, callbacks={}))
     runner.fit(module, [problem.residuals for problem in problems], inputs)
     x = np.array([np.resize(problem.residuals.sample.x, (GRADIENT_ROWS, width)) for problem in problems])
     metrics = module.gradient_outer_products(torch.from_numpy(x)).double().numpy()
