@@ -13,6 +13,7 @@ from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.modifiers import Modifiers
 from pssam_lightning.inference.populations import OVERLAP
 from pssam_lightning.inference.ranking import Ranking
+from pssam_lightning.inference.scores import Scores
 from pssam_lightning.inference.variance import Estimate
 
 SHARES = np.r_[5:50:5, 50:101:10] / 100  # of the rows, at which the curves are given
@@ -63,5 +64,11 @@ class Targeting:
         columns = np.column_stack([sample.x, expected])
         modifiers = Modifiers(columns, scores.influence(self.arm)[rows], scores.weight[rows], sample.cluster)
         # The ranking has more power but no larger share, since held-out rows chose its steps and weights.
-        least, most = sorted([by_rank, modifiers.p_value()])
+        least, most = sorted([by_rank, max(modifiers.p_value(), _least_flip_p_value(scores, self.arm))])
         return min(2 * least, most)
+
+
+def _least_flip_p_value(scores: Scores, arm: int) -> float:
+    """Flips of G clusters' signs can't give less than 2^(1 - G). Only those that carry weight count."""
+    weights = scores.residual_weights @ scores.against_control(arm)
+    return 2 ** (1 - scores.sampling.effective_clusters(weights))

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, ndtr, stdtr
 
+from pssam_lightning.analysis.targeting import Targeting
+from pssam_lightning.core.sample import Sample
 from pssam_lightning.inference import heterogeneity
+from pssam_lightning.inference.crossfit import CrossFit
 from pssam_lightning.inference.modifiers import Modifiers
 from tests.inference.test_scores import overlap_scores
 
@@ -71,3 +74,17 @@ def modifiers(seed, bend):
 def test_the_test_without_a_model_keeps_its_level_in_clusters_and_finds_a_bend():
     assert 0.02 <= np.mean([modifiers(seed, 0).p_value() < 0.05 for seed in range(300)]) <= 0.075
     assert np.mean([modifiers(seed, 1).p_value() < 0.05 for seed in range(30)]) > 0.8
+
+
+def test_a_few_heavy_clusters_cannot_show_variation():
+    """Four of 40 clusters hold nearly all the weight, and the effect rises with a trait of the clusters."""
+    rng = np.random.default_rng(0)
+    cluster = np.arange(800) // 20
+    x, t = np.linspace(-1, 1, 40, dtype=np.float32)[cluster, None], rng.binomial(1, 0.5, 800)
+    y, half = rng.normal(3 * t * x[:, 0], 0.1), np.full((800, 2), 0.5)
+
+    def p_value(weight):
+        sample = Sample(x, t, y, weight / weight.mean(), cluster=cluster)
+        return Targeting(CrossFit(sample, half, 0 * half, cluster % 5), 1, 1).variation_p_value
+
+    assert p_value(np.ones(800)) < 0.01 < 0.1 < p_value(np.where(cluster % 13, 1.0, 20))
