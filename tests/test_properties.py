@@ -67,3 +67,11 @@ def test_a_rare_outcome_under_weights_gives_the_cohorts_risks():
     assert (metrics["risk_control"], metrics["risk_treated"]) == pytest.approx((control, treated), rel=0.3)
     assert metrics["risk_ratio_low"] < treated / control < metrics["risk_ratio_high"]
     assert metrics["risk_ratio_high"] < 3 * metrics["risk_ratio_low"]
+
+
+def test_the_weights_balance_a_flag_that_few_treated_rows_have(study):
+    X, y, t = study
+    flag = np.where(t == 1, np.cumsum(t) <= 2, np.arange(len(t)) % 8 == 0)
+    others = pd.DataFrame(np.random.default_rng(1).normal(size=(len(t), 15))).add_prefix("x")
+    metrics = EffectEstimator().fit(X.assign(c=1 * flag).join(others), y, treatment=t).metrics_
+    assert metrics["smd_before"] > 0.3 and metrics["smd_weighted"] < 0.1

@@ -11,8 +11,6 @@ from pssam_lightning.inference.overlap import Overlap, judge_support
 from pssam_lightning.inference.populations import ESTIMANDS
 from pssam_lightning.inference.support import Support
 
-CLOSE = 1.5  # a spread under which the weights alone balance closely
-
 
 def estimated(learned: Learned, estimand: str | None = None) -> Fit:
     """`estimand` is the value of `dataset.estimand`."""
@@ -29,14 +27,14 @@ def estimated(learned: Learned, estimand: str | None = None) -> Fit:
 
     basis = bases.balanced
     if learned.outcomes is None or learned.folds is None:
-        support = Support(real, learned.propensity, overlap=overlap, fixed=fixed).calibrated(basis, CLOSE)
-        return Fit(**vars(learned), support=support, classic=classic)
+        support = Support(real, learned.propensity, overlap=overlap, fixed=fixed).calibrated(basis)
+        return Fit(**vars(learned), support=support.balanced(basis), classic=classic)
 
     predictions = learned.outcomes, learned.folds, outcome, learned.observation, learned.each_fold
     nuisances = CrossFit(real, learned.propensity, *predictions, overlap=overlap, fixed=fixed)
     crossfit = checked(doubly_robust(nuisances.calibrated(basis), basis, learned.directions))
     # The weights that the estimate implies balance exactly, but may be negative. These stand for them.
-    crossfit = crossfit.calibrated(basis, CLOSE)
+    crossfit = crossfit.balanced(basis)
 
     unaugmented = None
     if learned.unaugmented is learned.outcomes:

@@ -8,6 +8,7 @@ from pssam_lightning.core.types import Floats, Ints
 from pssam_lightning.inference.basis import Basis
 
 SPREAD = 0.3  # how far the logarithm of an estimated weight is expected to err
+ROUNDS = 4
 NEWTON_STEPS = 25
 TOLERANCE = 1e-9  # of the objective
 
@@ -26,6 +27,13 @@ def calibrated(basis: Basis, t: Ints, start: Floats, target: Floats, spread: flo
     for arm in np.unique(t[start > 0]):
         rows = np.flatnonzero((t == arm) & (start > 0))
         weights[rows] = target.sum() * _tilted(basis.take(rows), start[rows], means, spread)
+    return weights
+
+
+def converged(basis: Basis, t: Ints, weights: Floats, target: Floats | None) -> Floats:
+    """Calibrated again and again, to the `target` or else to the arms' common mean."""
+    for _ in range(ROUNDS):
+        weights = calibrated(basis, t, weights, weights / (t.max() + 1) if target is None else target, 1.0)
     return weights
 
 

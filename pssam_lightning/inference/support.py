@@ -11,7 +11,7 @@ from pssam_lightning.core.privacy import RARE
 from pssam_lightning.core.sample import Sample
 from pssam_lightning.core.types import Flags, Floats
 from pssam_lightning.inference.basis import Basis
-from pssam_lightning.inference.calibration import SPREAD, calibrated
+from pssam_lightning.inference.calibration import calibrated, converged
 from pssam_lightning.inference.leftover import Leftover
 from pssam_lightning.inference.overlap import Overlap, shares_alone
 from pssam_lightning.inference.populations import (
@@ -111,12 +111,20 @@ class Support:
             weight = weight * ~self.unseen
         return member * weight, residual * weight
 
-    def calibrated(self, basis: Basis, spread: float = SPREAD) -> Self:
+    def calibrated(self, basis: Basis) -> Self:
         """With weights that balance the basis, in place of plain inverse propensities."""
         calibration = {}
         for population in POPULATIONS:
             target, inverse = self.inverse_weights(population)
-            calibration[population] = calibrated(basis, self.sample.t, inverse, target, spread)
+            calibration[population] = calibrated(basis, self.sample.t, inverse, target)
+        return replace(self, calibration=calibration)
+
+    def balanced(self, basis: Basis) -> Self:
+        """With calibrated weights taken further, until the arms meet. In the ATT the treated stay put."""
+        calibration = {}
+        for population, weight in self.calibration.items():
+            target = self.inverse_weights(ATT)[0] if population == ATT else None
+            calibration[population] = converged(basis, self.sample.t, weight, target)
         return replace(self, calibration=calibration)
 
     def population_weights(self, population: str) -> tuple[Floats, Floats]:
