@@ -9,6 +9,7 @@ from pssam_lightning.inference.basis import Basis
 
 SPREAD = 0.3  # how far the logarithm of an estimated weight is expected to err
 ROUNDS = 4
+CLOSE_ENOUGH = 0.002  # between the arms' means of a standardised feature
 NEWTON_STEPS = 25
 TOLERANCE = 1e-9  # of the objective
 
@@ -33,6 +34,12 @@ def calibrated(basis: Basis, t: Ints, start: Floats, target: Floats, spread: flo
 def converged(basis: Basis, t: Ints, weights: Floats, target: Floats | None) -> Floats:
     """Calibrated again and again, to the `target` or else to the arms' common mean."""
     for _ in range(ROUNDS):
+        means = [
+            basis.totals(weights * (t == arm)) / max(weights[t == arm].sum(), 1e-300)
+            for arm in range(t.max() + 1)
+        ]
+        if np.ptp(means, axis=0).max(initial=0) < CLOSE_ENOUGH:
+            break
         weights = calibrated(basis, t, weights, weights / (t.max() + 1) if target is None else target, 1.0)
     return weights
 
