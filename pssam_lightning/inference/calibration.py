@@ -34,10 +34,8 @@ def calibrated(basis: Basis, t: Ints, start: Floats, target: Floats, spread: flo
 def converged(basis: Basis, t: Ints, weights: Floats, target: Floats | None) -> Floats:
     """Calibrated again and again, to the `target` or else to the arms' common mean."""
     for _ in range(ROUNDS):
-        means = [
-            basis.totals(weights * (t == arm)) / max(weights[t == arm].sum(), 1e-300)
-            for arm in range(t.max() + 1)
-        ]
+        totals = np.bincount(t, weights).clip(1e-300)
+        means = [basis.totals(weights * (t == arm)) / total for arm, total in enumerate(totals)]
         if np.ptp(means, axis=0).max(initial=0) < CLOSE_ENOUGH:
             break
         weights = calibrated(basis, t, weights, weights / (t.max() + 1) if target is None else target, 1.0)
